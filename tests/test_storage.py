@@ -41,15 +41,14 @@ def test_a_round_trip_changes_nothing(fit, labels, tmp_path):
         assert_array_equal(sm.predict(loaded, X_new), sm.predict(model, X_new), strict=True)
 
 
-@pytest.mark.parametrize("name", ["fit", "fit_rnsc", "fit_mcda", "fit_ppca", "complete"])
-def test_version_1_files_still_open(name):
-    expected, model = (
-        json.loads((VERSION_1 / "expected.json").read_text()),
-        sm.load(VERSION_1 / f"{name}.npz"),
-    )
-    assert_allclose(naive.outputs(model, expected["rows"]), expected[name]["outputs"], atol=1e-5)
-    if name != "complete":
-        assert sm.predict(model, expected["rows"]).tolist() == expected[name]["labels"]
+@pytest.mark.parametrize("path", sorted(VERSION_1.glob("*.npz")), ids=lambda path: path.stem)
+def test_version_1_files_give_their_old_answers(path):
+    answers = json.loads((VERSION_1 / "expected.json").read_text())
+    expected, model = answers[path.stem], sm.load(path)
+    rows = expected.get("rows", answers["rows"])
+    assert_allclose(naive.outputs(model, rows), expected["outputs"], atol=1e-5)
+    if path.stem != "complete":
+        assert sm.predict(model, rows).tolist() == expected["labels"]
 
 
 def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
