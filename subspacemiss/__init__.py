@@ -1,14 +1,14 @@
 """Classify samples, and complete matrices, when much of the data is missing."""
 
 from ._classifiers.base import predict, predict_proba
-from ._classifiers.default import Model, fit
-from ._classifiers.diagnosis import Diagnosis, diagnose
+from ._classifiers.blend.model import Model, fit
 from ._classifiers.mcda import MCDAModel, fit_mcda
 from ._classifiers.ppca import PPCAModel, fit_ppca
-from ._classifiers.rnsc import RNSCModel, fit_rnsc, residuals
+from ._classifiers.rnsc.diagnosis import Diagnosis, diagnose
+from ._classifiers.rnsc.model import RNSCModel, fit_rnsc, residuals
 from ._completion.completion import Completion, complete, impute
 from ._covariance import covariance
-from ._storage import load, save
+from ._storage.archive import load, save
 from ._warnings import ConvergenceWarning, EmptyColumnWarning
 
 __version__ = "0.1.0"

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ._data.columns import about_means, column_sums
+from ._columns.statistics import about_means, column_sums
 from ._data.read import as_table
 from ._kernels.columns import add_column_sums
 from ._kernels.launch import threads

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field, fields
 from typing import Any
 
+from ._columns.units import Scaling
 from ._data.read import as_table
 from ._data.table import Table
-from ._data.units import Scaling
 from ._kernels.rows import Rows
 from ._types import Curve, Floats
 

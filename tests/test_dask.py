@@ -11,7 +11,7 @@ from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 
 import subspacemiss as sm
-from subspacemiss._classifiers import sample
+from subspacemiss._tuning import sample
 
 X, y, X_new, _ = naive.planted_classes(400, 20, shift=0.4)
 X, y = X[np.argsort(y)], np.sort(y)  # Most chunks hold one class.

@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 
 import subspacemiss as sm
-from subspacemiss._classifiers import sample
-from subspacemiss._classifiers.calibration import fit_weights, log_softmax
+from subspacemiss._tuning import sample
+from subspacemiss._tuning.calibration import fit_weights, log_softmax
 
 
 def test_neighbours_find_classes_with_several_modes():

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import subspacemiss as sm
-from subspacemiss._classifiers import guarantees
+from subspacemiss._classifiers.rnsc import guarantees
 
 
 def unit_rows(n, p, rank, noise, seed=0):

@@ -5,14 +5,14 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from subspacemiss._classifiers.eigen import leading_eigenpairs, leading_operator_eigenpairs
-from subspacemiss._classifiers.neighbours import Neighbours
+from subspacemiss._classifiers.blend.neighbours import Neighbours
 from subspacemiss._kernels import posterior, products, restricted
 from subspacemiss._kernels.columns import add_column_sums, standardised
 from subspacemiss._kernels.pairs import add_pair_sums, finish_pair_sums
 from subspacemiss._kernels.pivoted import squared_residuals
 from subspacemiss._kernels.rows import gather, stack
 from subspacemiss._kernels.symmetric import eigh
+from subspacemiss._linalg.leading import leading_eigenpairs, leading_operator_eigenpairs
 
 SHAPES = [(1, 1, 1), (7, 9, 3), (40, 65, 8), (33, 130, 17), (300, 70, 61), (900, 200, 5)]
 each_shape = pytest.mark.parametrize(("n", "p", "k"), SHAPES)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import subspacemiss as sm
-from subspacemiss._classifiers import sample
+from subspacemiss._tuning import sample
 
 
 def peak_bytes(job):

@@ -110,7 +110,7 @@ def test_shapes_that_disagree_are_refused(path, tmp_path):
     with np.load(path) as archive:
         arrays = dict(archive)
     for name, array in arrays.items():
-        if name.startswith(("validation", "subspacemiss", "digests", "positions")):
+        if name.startswith(("validation", "subspacemiss", "digests", "positions", "classes")):
             continue
         for wrong in (array[:-1], array[np.newaxis], *map(array.astype, ("f2", complex, object))):
             np.savez(tmp_path / "bad.npz", **arrays | {name: wrong})

@@ -11,8 +11,8 @@ from .._data.table import Table
 from .._kernels.launch import threads
 from .._kernels.rows import Rows
 from .._result import Result, shaped
+from .._tuning.calibration import best_class, softmax
 from .._types import Array, Floats, Ints
-from .calibration import softmax
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -138,7 +138,3 @@ def common_fields(table: Table, labels: Labels, counts: Ints | None = None) -> d
         "class_counts": labels.counts if counts is None else counts,
         "precedence": labels.precedence,
     }
-
-
-def best_class(scores: Floats, precedence: Ints) -> Ints:
-    return precedence[scores[:, precedence].argmax(axis=1)]

@@ -5,16 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._data.columns import Columns, column_statistics, column_sums
+from .._columns.statistics import Columns, column_statistics, column_sums
+from .._columns.units import Scaling, candidate_units
 from .._data.table import RowsTable
-from .._data.units import Scaling, candidate_units
+from .._density.em import EM
+from .._density.gaussians import Gaussians
 from .._kernels.posterior import packed_size
 from .._kernels.rows import Rows
 from .._limits import require_memory
+from .._tuning.sample import Sample, Trial, best
 from .._types import Ints
-from .em import EM
-from .gaussians import Gaussians
-from .sample import Sample, Trial, best
 
 POOLED, PER_CLASS = "pooled", "per-class"
 # The rank is a fifth of a row's entries, within these bounds, or as much as keeps an EM step's sums

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._columns.statistics import column_statistics
+from .._columns.units import tempered_units
 from .._completion.path import Correction
 from .._completion.solver import SOLVER_BYTES_PER_ENTRY, Solver
-from .._data.columns import column_statistics
 from .._data.labels import Labels, as_labels
 from .._data.read import as_table
 from .._data.table import RowsTable
-from .._data.units import tempered_units
 from .._kernels.launch import threads
 from .._kernels.products import times
 from .._kernels.restricted import Subspaces, coefficients, unit_ridge
@@ -22,12 +22,12 @@ from .._kernels.symmetric import gram_eigh
 from .._options import check_positive
 from .._progress import progress_bar
 from .._result import Scaled, shaped
+from .._tuning.calibration import best_class, fit_sharpness, last_as_good, log_loss
+from .._tuning.copies import find_originals
+from .._tuning.folds import folds
 from .._types import Array, Curve, Floats, Ints, Seed
 from .._warnings import ConvergenceWarning
-from .base import Classifier, best_class, common_fields
-from .calibration import fit_sharpness, last_as_good, log_loss
-from .copies import find_originals
-from .holdout import folds
+from .base import Classifier, common_fields
 
 # Penalties to try, and the default, as shares of the least penalty that gives rank zero.
 _PATH, _DEFAULT_SHARE = 0.2 / 3.0 ** np.arange(6), 0.05

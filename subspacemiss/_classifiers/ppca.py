@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
+from .._density.gaussians import Gaussians
 from .._kernels.launch import threads
 from .._kernels.rows import Rows
 from .._options import check_count
 from .._progress import progress_bar
 from .._result import Scaled
+from .._tuning.calibration import last_as_good
+from .._tuning.sample import Sample, log_prior
 from .._types import Floats, Seed
 from .base import Classifier, common_fields, training_set
-from .calibration import last_as_good
 from .gaussian_tuning import PER_CLASS, choose_units
-from .gaussians import Gaussians
-from .sample import Sample, log_prior
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

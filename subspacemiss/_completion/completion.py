@@ -8,15 +8,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._data.columns import column_statistics
+from .._columns.statistics import column_statistics
+from .._columns.units import Scaling, standard_units
 from .._data.read import as_table
 from .._data.table import BLOCK_CELLS, RowsTable, Table
-from .._data.units import Scaling, standard_units
 from .._kernels.blocks import aligned, padded
 from .._kernels.launch import threads
 from .._kernels.products import product
 from .._kernels.restricted import Subspaces, coefficients, unit_ridge
 from .._kernels.rows import Rows
+from .._linalg.svd import reorthonormalised
 from .._options import check_count, check_positive
 from .._progress import progress_bar
 from .._result import Result, Scaled, shaped
@@ -24,7 +25,6 @@ from .._types import Bools, Floats, Ints, Seed
 from .._warnings import ConvergenceWarning, EmptyColumnWarning
 from .path import Choice, Correction, choose_penalty
 from .solver import SOLVER_BYTES_PER_ENTRY, Solver
-from .svd import reorthonormalised
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

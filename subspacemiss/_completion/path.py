@@ -10,9 +10,9 @@ from .._kernels.blocks import padded
 from .._kernels.products import residual_entries
 from .._kernels.restricted import coefficients
 from .._kernels.rows import Rows
+from .._linalg.svd import LowRank
 from .._types import Bools, Curve, Floats, Ints
 from .solver import Solver
-from .svd import LowRank
 
 # Each fold holds out a tenth of the entries of some rows. Folds are added until there are enough.
 _PARTS, _MOST_FOLDS, _ENOUGH_ENTRIES = 10, 5, 5000

@@ -16,10 +16,10 @@ from .._kernels.products import extrapolate, product, residual_entries, transpos
 from .._kernels.restricted import coefficients, subspaces
 from .._kernels.rows import Rows
 from .._limits import require_memory
+from .._linalg.svd import LowRank, Sketch, factored_svd, sketch
 from .._progress import tick
 from .._types import Floats
 from .stopping import has_converged
-from .svd import LowRank, Sketch, factored_svd, sketch
 
 #: The entries by rows and by columns, two residuals, and the copies that tuning makes.
 SOLVER_BYTES_PER_ENTRY = 64

@@ -1,11 +1,13 @@
 """Compile kernels on first use, and run them safely under threads and fork."""
 
+import hashlib
 import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cached_property
+from pathlib import Path
 from types import FunctionType
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, cast
 
@@ -28,6 +30,10 @@ _ONLY_PRANGE = dict.fromkeys(
 # Waking a thread costs about as much as this many simple operations.
 _WORK_PER_THREAD = 100_000
 
+_SOURCES = hashlib.sha256(
+    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+).hexdigest()[:12]
+
 _workers: ContextVar[int | None] = ContextVar("workers", default=None)
 # Numba's workqueue layer aborts the interpreter if two threads enter the pool at once.
 _pool = threading.Lock()
@@ -49,6 +55,8 @@ def threads(workers: int | None) -> Iterator[None]:
 
 def helper(function: F) -> F:
     """Let kernels call `function`."""
+    captured = [cell.cell_contents for cell in function.__closure__ or ()]
+    function.__qualname__ += "".join(f"_{value}" for value in captured)
     return cast(F, register_jitable(**_OPTIONS)(function))
 
 
@@ -94,7 +102,7 @@ def serial(function: F) -> F:
 def _compile(function: Any, name: str, parallel: bool | dict[str, bool]) -> Any:
     # The cache key ignores compile flags, so each build needs a name of its own.
     twin = FunctionType(function.__code__, function.__globals__)
-    twin.__qualname__ = f"{function.__name__}_{name}"
+    twin.__qualname__ = f"{function.__name__}_{name}_{_SOURCES}"
     compiled = numba.njit(nogil=True, parallel=parallel, **_OPTIONS)(twin)
     with suppress(RuntimeError):  # No folder is writable.
         compiled.enable_caching()

@@ -7,7 +7,7 @@ import numpy as np
 from .._kernels.columns import standardised
 from .._kernels.rows import Rows
 from .._types import Floats
-from .columns import Columns
+from .statistics import Columns
 
 # A column's log variance moves toward the others' by at most this many standard errors.
 _LARGEST_SHRINK = 3.0

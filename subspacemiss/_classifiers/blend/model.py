@@ -5,20 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels.launch import threads
-from .._kernels.rows import Rows
-from .._progress import progress_bar
-from .._result import Scaled, shaped
-from .._types import Floats, Seed
-from .base import Classifier, common_fields, training_set
-from .blend import estimate_error, evidence, fit_blend
-from .gaussian_tuning import PER_CLASS, POOLED, choose_units
-from .gaussians import Gaussians
+from ..._density.gaussians import Gaussians
+from ..._kernels.launch import threads
+from ..._kernels.rows import Rows
+from ..._progress import progress_bar
+from ..._result import Scaled, shaped
+from ..._tuning.sample import Sample, best, log_prior
+from ..._types import Floats, Seed
+from ..base import Classifier, common_fields, training_set
+from ..gaussian_tuning import PER_CLASS, POOLED, choose_units
 from .neighbours import Neighbours
 from .patterns import Patterns
-from .sample import Sample, best, log_prior
 from .scores import SCORES, refit, try_neighbours, try_patterns, try_vertex
 from .vertex import Vertex
+from .weights import estimate_error, evidence, fit_blend
 
 _TUNED = ("ridge", "inflation", "bandwidth", "focus", "blur")
 

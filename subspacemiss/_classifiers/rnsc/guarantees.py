@@ -6,7 +6,7 @@ classify, and Σ the sum of x xᵀ over a class's complete rows.
 
 import numpy as np
 
-from .._types import Floats
+from ..._types import Floats
 
 
 def required_rate(norm: Floats, p: int, eta: float) -> Floats:

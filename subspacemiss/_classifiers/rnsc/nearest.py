@@ -7,10 +7,10 @@ thereby ranked by their residuals alone.
 
 import numpy as np
 
-from .._kernels.products import product
-from .._kernels.restricted import Fits
-from .._kernels.rows import Rows
-from .._types import Bools, Floats, Ints
+from ..._kernels.products import product
+from ..._kernels.restricted import Fits
+from ..._kernels.rows import Rows
+from ..._types import Bools, Floats, Ints
 
 # A squared residual below this share of the row's is rounding.
 _ZERO = 1e-24

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels.launch import threads
-from .._kernels.rows import Rows
-from .._options import check_positive
-from .._types import Array, Bools, Floats, Ints
+from ..._kernels.launch import threads
+from ..._kernels.rows import Rows
+from ..._options import check_positive
+from ..._types import Array, Bools, Floats, Ints
+from ..base import check_model
 from . import guarantees
-from .base import check_model
-from .rnsc import RNSCModel
+from .model import RNSCModel
 
 # The report asks for enough rows to bound the subspace's error by this sine.
 _USEFUL_SINE = 0.5

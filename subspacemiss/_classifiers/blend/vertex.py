@@ -10,14 +10,14 @@ from functools import cached_property
 
 import numpy as np
 
-from .._completion.path import Correction
-from .._completion.solver import Solver
-from .._kernels.products import times, transposed_product
-from .._kernels.restricted import Subspaces, coefficients, unit_ridge
-from .._kernels.rows import Rows
-from .._kernels.symmetric import gram_eigh
-from .._result import Record, shaped
-from .._types import Floats, Ints
+from ..._completion.path import Correction
+from ..._completion.solver import Solver
+from ..._kernels.products import times, transposed_product
+from ..._kernels.restricted import Subspaces, coefficients, unit_ridge
+from ..._kernels.rows import Rows
+from ..._kernels.symmetric import gram_eigh
+from ..._result import Record, shaped
+from ..._types import Floats, Ints
 
 _PENALTY_SHARE, _TOLERANCE, _MAX_ITER = 0.05, 1e-3, 100
 

@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from .._data.labels import UNLABELLED
-from .._kernels.rows import stack
-from .._progress import tick
-from .._types import Ints
-from .calibration import last_as_good, log_loss
-from .gaussian_tuning import PER_CLASS, POOLED, GaussianTuner
-from .gaussians import Gaussians
-from .holdout import stratified_sample
+from ..._data.labels import UNLABELLED
+from ..._density.gaussians import Gaussians
+from ..._kernels.rows import stack
+from ..._progress import tick
+from ..._tuning.calibration import last_as_good, log_loss
+from ..._tuning.folds import stratified_sample
+from ..._tuning.sample import Sample, Trial
+from ..._types import Ints
+from ..gaussian_tuning import PER_CLASS, POOLED, GaussianTuner
 from .neighbours import Neighbours, fill_neighbours
 from .patterns import Patterns, fit_patterns
-from .sample import Sample, Trial
 from .vertex import VertexRegression
 
 VERTEX, NEIGHBOURS, PATTERNS = "vertex", "neighbours", "patterns"

@@ -11,13 +11,13 @@ from typing import Any, get_args, get_origin
 
 import numpy as np
 
-from ._classifiers.default import Model
-from ._classifiers.mcda import MCDAModel
-from ._classifiers.ppca import PPCAModel
-from ._classifiers.rnsc import RNSCModel
-from ._completion.completion import Completion
-from ._result import Record, Result
-from ._types import Array
+from .._classifiers.blend.model import Model
+from .._classifiers.mcda import MCDAModel
+from .._classifiers.ppca import PPCAModel
+from .._classifiers.rnsc.model import RNSCModel
+from .._completion.completion import Completion
+from .._result import Record, Result
+from .._types import Array
 
 _FORMAT, _VERSION = "subspacemiss", 1
 _HEADER = "subspacemiss_header"

@@ -5,15 +5,15 @@ from functools import cached_property
 
 import numpy as np
 
-from .._data.table import RowsTable
-from .._kernels.blocks import aligned_singles
-from .._kernels.densities import PANEL_ROWS, log_density_sums
-from .._kernels.posterior import packed_size, posterior
-from .._kernels.products import times
-from .._kernels.rows import Rows
-from .._result import Record, shaped
-from .._types import Floats, Ints
-from .gaussians import Gaussians
+from ..._data.table import RowsTable
+from ..._density.gaussians import Gaussians
+from ..._kernels.blocks import aligned_singles
+from ..._kernels.densities import PANEL_ROWS, log_density_sums
+from ..._kernels.posterior import packed_size, posterior
+from ..._kernels.products import times
+from ..._kernels.rows import Rows
+from ..._result import Record, shaped
+from ..._types import Floats, Ints
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._data.table import RowsTable
-from .._kernels.restricted import explained, subspaces
-from .._kernels.rows import Rows
-from .._types import Curve, Floats, Ints
+from ..._data.table import RowsTable
+from ..._kernels.restricted import explained, subspaces
+from ..._kernels.rows import Rows
+from ..._types import Curve, Floats, Ints
 from .nearest import Contest
 
 # The smooth error counts a margin as a near miss within this share of the margins' spread.

@@ -6,23 +6,23 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .._data.labels import Labels, as_labels, check_observed
-from .._data.read import as_table
-from .._data.table import Table
-from .._kernels.blocks import padded
-from .._kernels.launch import threads
-from .._kernels.pivoted import squared_residuals
-from .._kernels.restricted import Subspaces, fit_rows, subspaces
-from .._kernels.rows import Rows
-from .._options import check_count, check_positive
-from .._progress import progress_bar
-from .._result import shaped
-from .._types import Bools, Floats, Ints, Seed
-from .base import Classifier, check_model, common_fields, training_set
+from ..._data.labels import Labels, as_labels, check_observed
+from ..._data.read import as_table
+from ..._data.table import Table
+from ..._kernels.blocks import padded
+from ..._kernels.launch import threads
+from ..._kernels.pivoted import squared_residuals
+from ..._kernels.restricted import Subspaces, fit_rows, subspaces
+from ..._kernels.rows import Rows
+from ..._options import check_count, check_positive
+from ..._progress import progress_bar
+from ..._result import shaped
+from ..._tuning.copies import find_originals
+from ..._tuning.folds import folds
+from ..._types import Bools, Floats, Ints, Seed
+from ..base import Classifier, check_model, common_fields, training_set
 from .class_subspaces import Estimator, estimate_subspaces
-from .copies import find_originals
 from .directions import Fold, choose_directions
-from .holdout import folds
 from .nearest import Contest, coverage
 
 _LARGEST_TUNED_RANK = 48

@@ -10,13 +10,13 @@ from functools import cached_property
 
 import numpy as np
 
-from .._data.columns import holes
-from .._data.table import RowsTable
-from .._kernels.blocks import padded
-from .._kernels.products import product
-from .._kernels.rows import Rows
-from .._result import Record, shaped
-from .._types import Floats, Ints
+from ..._columns.statistics import holes
+from ..._data.table import RowsTable
+from ..._kernels.blocks import padded
+from ..._kernels.products import product
+from ..._kernels.rows import Rows
+from ..._result import Record, shaped
+from ..._types import Floats, Ints
 
 # The share of rows whose gaps are taken to be random.
 _RANDOM_SHARE = 0.02

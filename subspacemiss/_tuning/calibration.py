@@ -18,6 +18,10 @@ def softmax(scores: Floats) -> Floats:
         return np.exp(log_softmax(scores))
 
 
+def best_class(scores: Floats, precedence: Ints) -> Ints:
+    return precedence[scores[:, precedence].argmax(axis=1)]
+
+
 def log_loss(logits: Floats, codes: Ints) -> Floats:
     """Minus the log probability of each row's true class."""
     return -log_softmax(logits)[np.arange(len(codes)), codes]

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._data.table import Table
 from .._kernels.columns import add_column_sums, standardised
 from .._kernels.rows import Rows
 from .._types import Array, Bools, Floats, Ints
-from .table import Table
 
 # A class that has never observed a column has a hole there if so many sightings were due.
 _SIGHTINGS_DUE = 3.0

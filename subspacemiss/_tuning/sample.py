@@ -9,10 +9,9 @@ from .._data.labels import Labels
 from .._data.table import RowsTable, Table
 from .._limits import require_memory
 from .._types import Curve, Floats, Ints
-from .base import best_class
-from .calibration import fit_sharpness, log_loss
+from .calibration import best_class, fit_sharpness, log_loss
 from .copies import find_originals
-from .holdout import folds, stratified_sample
+from .folds import folds, stratified_sample
 
 # The sample has at most so many rows and entries, unless that would leave too few rows to judge by.
 _SAMPLE_ROWS, _SAMPLE_ENTRIES, _LEAST_SAMPLE_ROWS = 10_000, 4_000_000, 200

@@ -4,15 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._data.labels import UNLABELLED, Labels
-from .._data.table import BYTES_PER_ENTRY, Table
-from .._kernels.columns import add_column_sums
-from .._kernels.pairs import add_pair_sums, drawn_rows, finish_pair_sums
-from .._kernels.rows import Rows
-from .._limits import require_memory
-from .._progress import tick
-from .._types import Floats, Ints
-from .eigen import Eigenpairs, leading_eigenpairs, leading_operator_eigenpairs
+from ..._data.labels import UNLABELLED, Labels
+from ..._data.table import BYTES_PER_ENTRY, Table
+from ..._kernels.columns import add_column_sums
+from ..._kernels.pairs import add_pair_sums, drawn_rows, finish_pair_sums
+from ..._kernels.rows import Rows
+from ..._limits import require_memory
+from ..._linalg.leading import Eigenpairs, leading_eigenpairs, leading_operator_eigenpairs
+from ..._progress import tick
+from ..._types import Floats, Ints
 
 # The classes' matrices are formed for up to so many features: however few rows there are, and
 # however few entries a table has that is as large as they are.

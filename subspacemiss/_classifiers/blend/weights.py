@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from .._types import Floats, Ints
-from .base import best_class
-from .calibration import fit_weights, log_softmax
-from .sample import Sample, Trial
+from ..._tuning.calibration import best_class, fit_weights, log_softmax
+from ..._tuning.sample import Sample, Trial
+from ..._types import Floats, Ints
 
 # One overconfident score must not be able to veto a class.
 _FLOOR = -12.0

@@ -10,14 +10,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._completion.svd import sketch
-from .._data.columns import about_means, holes
+from .._columns.statistics import about_means, holes
 from .._data.table import Table
 from .._kernels.blocks import aligned
 from .._kernels.posterior import packed_size, posterior, solve_packed
 from .._kernels.products import product, times
 from .._kernels.rows import Rows
 from .._kernels.symmetric import gram_eigh
+from .._linalg.svd import sketch
 from .._types import Floats, Ints
 from .gaussians import Gaussians
 

@@ -1,0 +1,1 @@
+"""The default classifier: a blend of scores, with one file for each."""

@@ -1,0 +1,1 @@
+"""Chi's robust nearest subspace classifier."""

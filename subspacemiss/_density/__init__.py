@@ -1,0 +1,1 @@
+"""Mixtures of low-rank Gaussians. They have components, and know nothing of classes."""

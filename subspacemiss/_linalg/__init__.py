@@ -1,0 +1,1 @@
+"""Linear algebra on plain arrays and `Rows`, over the kernels. It checks shapes."""

@@ -1,0 +1,1 @@
+"""Saved files. docs/storage.md has the format."""

@@ -1,0 +1,1 @@
+"""Hold rows out, judge settings on them, and calibrate probabilities."""
