@@ -4,17 +4,25 @@ Each takes its function's options, with `random_state` for `rng`, and keeps that
 in `model_` or `completion_`.
 """
 
+import warnings
 from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, ClassifierMixin, OneToOneFeatureMixin, TransformerMixin
-from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+from sklearn.exceptions import DataConversionWarning
+from sklearn.metrics import accuracy_score
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 import subspacemiss as sm
 
 from ._data.arrays import from_lists
+from ._data.labels import UNLABELLED, read_labels
+from ._data.read import ByPosition
+from ._kernels.launch import threads
+from ._kernels.rows import Rows
+from ._tuning.calibration import best_class
 from ._types import Array, Floats
 
 __all__ = [
@@ -26,6 +34,8 @@ __all__ = [
 ]
 
 _RandomState = int | np.random.RandomState | None
+# For a class that had no entry in training, since scikit-learn's metrics refuse infinity.
+_LEAST_SCORE = -1e9
 
 
 class _Estimator(BaseEstimator):
@@ -52,17 +62,11 @@ class _Estimator(BaseEstimator):
             )
         if not reset:
             check_is_fitted(self)
-        # scikit-learn's own check would drop a mask, and copy a frame.
-        X = from_lists(X) if isinstance(X, list) else X
-        ours = hasattr(X, "columns") or isinstance(X, np.ma.MaskedArray)
-        return validate_data(
-            self,
-            X,
-            reset=reset,
-            skip_check_array=ours,
-            dtype=[float, np.float32],
-            ensure_all_finite=False,
-        )
+        X = from_lists(X) if isinstance(X, list | tuple) else _with_shape(X)
+        if isinstance(X, np.ndarray):
+            # Only for its refusals: what it returns has lost its mask.
+            check_array(X, dtype=None, ensure_all_finite=False, estimator=self)
+        return ByPosition(validate_data(self, X, reset=reset, skip_check_array=True))
 
 
 class _Classifier(ClassifierMixin, _Estimator):
@@ -75,10 +79,10 @@ class _Classifier(ClassifierMixin, _Estimator):
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None"
             )
-        if not isinstance(y, list | tuple) and not hasattr(y, "shape"):
-            y = np.asarray(y)
-        if np.ndim(y) == 2:
-            y = column_or_1d(y, warn=True)
+        y = _with_shape(y)
+        if np.ndim(y[:1] if isinstance(y, list | tuple) else y) == 2:
+            message = "A column-vector y was passed when a 1d array was expected"
+            warnings.warn(message, DataConversionWarning, stacklevel=2)
         self.model_ = type(self)._fit(X, y, **self._options())
         self.classes_ = self.model_.classes
         return self
@@ -86,14 +90,25 @@ class _Classifier(ClassifierMixin, _Estimator):
     def predict(self, X: Any) -> Array:
         """See `subspacemiss.predict`."""
         X = self._validate(X, reset=False)
-        return sm.predict(self.model_, X, workers=self.workers)
+        return np.asarray(sm.predict(self.model_, X, workers=self.workers))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy on the rows that have a label."""
+        predicted = self.predict(X)
+        labels = read_labels(_with_shape(y), len(predicted))
+        known = labels.codes != UNLABELLED
+        if not known.any():
+            raise ValueError("y has no labelled row to score")
+        weights = None if sample_weight is None else np.asarray(sample_weight)[known]
+        truth = labels.classes[labels.codes[known]]
+        return float(accuracy_score(truth, predicted[known], sample_weight=weights))
 
 
 class _ProbabilisticClassifier(_Classifier):
     def predict_proba(self, X: Any) -> Floats:
         """See `subspacemiss.predict_proba`."""
         X = self._validate(X, reset=False)
-        return sm.predict_proba(self.model_, X, workers=self.workers)
+        return np.asarray(sm.predict_proba(self.model_, X, workers=self.workers))
 
 
 class SubspaceClassifier(_ProbabilisticClassifier):
@@ -121,6 +136,27 @@ class RNSCClassifier(_Classifier):
     ) -> None:
         self.rank, self.delta, self.normalize = rank, delta, normalize
         self.random_state, self.workers = random_state, workers
+
+    def decision_function(self, X: Any) -> Floats:
+        """Give each class about minus the log of its squared residual per degree of freedom.
+
+        The largest is the class that `predict` gives. For two classes there is one value for
+        each row: the second class's less the first's.
+        """
+        X = self._validate(X, reset=False)
+        model = self.model_
+
+        def decide(block: Rows) -> Floats:
+            scores = np.maximum(model._decide(block), _LEAST_SCORE)
+            # `argmax` would give a tie to the first class, which `predict` does not.
+            winners = np.arange(len(block)), best_class(scores, model.precedence)
+            scores[winners] = np.nextafter(scores[winners], np.inf)
+            return scores
+
+        with threads(self.workers):
+            like = np.empty(len(self.classes_))
+            scores = np.asarray(model._read(X).map(decide, like, model._scratch))
+        return scores[:, 1] - scores[:, 0] if len(like) == 2 else scores
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -183,10 +219,17 @@ class CompletionImputer(OneToOneFeatureMixin, TransformerMixin, _Estimator):
     def transform(self, X: Any) -> Floats:
         """Fill the gaps of X."""
         X = self._validate(X, reset=False)
-        filled = np.asarray(sm.impute(self.completion_, X, workers=self.workers))
+        filled = sm.impute(self.completion_, X, workers=self.workers)
+        filled = np.require(filled, requirements=["E", "W"])  # A frame's array is read-only.
         return filled if self.completion_.observed.all() else np.nan_to_num(filled)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+def _with_shape(data: Any) -> Any:
+    """scikit-learn takes whatever has `__array__`."""
+    bare = hasattr(data, "__array__") and not hasattr(data, "shape")
+    return np.asarray(data) if bare else data

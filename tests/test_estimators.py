@@ -1,10 +1,12 @@
+import dask.array as da
 import naive
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.exceptions import DataConversionWarning
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -31,6 +33,7 @@ def test_sparse_input_is_refused(kind):
     [
         lambda X: np.ma.array(np.nan_to_num(X, nan=9), mask=np.isnan(X)),
         lambda X: list(np.ma.array(np.nan_to_num(X, nan=9), mask=np.isnan(X))),
+        lambda X: da.from_array(np.ma.array(np.nan_to_num(X, nan=9), mask=np.isnan(X)), 50),
         lambda X: pd.DataFrame(X).convert_dtypes(),
         lambda X: np.where(np.isnan(X), None, X).tolist(),
     ],
@@ -39,6 +42,49 @@ def test_wrappers_give_the_functions_results(hold):
     labels = [None, *y[1:]]
     found = estimators.PPCAClassifier(rank=2).fit(hold(X), labels).predict_proba(hold(X_new))
     assert_allclose(found, sm.predict_proba(sm.fit_ppca(X, labels, rank=2), X_new))
+
+
+def test_a_column_of_labels_keeps_its_mask():
+    labels = np.ma.masked_equal(np.r_[9, y[1:]], 9)[:, None]
+    with pytest.warns(DataConversionWarning):
+        model = estimators.RNSCClassifier(rank=2).fit(X, da.from_array(labels))
+    assert model.classes_.tolist() == [0, 1, 2]
+
+
+def test_integer_column_labels_go_by_position():
+    frame, relabelled = pd.DataFrame(X), pd.DataFrame(X, columns=range(X.shape[1])[::-1])
+    model = estimators.RNSCClassifier(rank=2).fit(frame, y)
+    assert_array_equal(model.predict(relabelled), model.predict(X))
+    imputer = estimators.CompletionImputer(penalty=3).fit(frame)
+    filled = imputer.transform(relabelled)
+    assert_array_equal(filled, imputer.transform(X))
+    assert filled.flags.writeable
+
+
+def test_score_leaves_out_unlabelled_rows():
+    model = estimators.RNSCClassifier(rank=2).fit(X, y)
+    right, wrong = model.predict(X[:1])[0], (model.predict(X[1:2])[0] + 1) % 3
+    assert model.score(X[:3], [right, wrong, None]) == 0.5
+    assert model.score(X[:3], [right, wrong, np.nan], sample_weight=[3, 1, 5]) == 0.75
+    with pytest.raises(ValueError, match="no labelled row"):
+        model.score(X[:1], [None])
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_rnsc_decides_as_it_predicts(n_classes):
+    # Classes with the same rows tie everywhere, and the last of them comes first.
+    twins = np.tile(X[:20], (n_classes, 1)), np.repeat(range(n_classes)[::-1], 20)
+    rows = np.r_[X_new, np.zeros_like(X[:1]), np.full_like(X[:1], np.nan)]
+    for training in [twins, (X, y % n_classes)]:
+        model = estimators.RNSCClassifier(rank=2).fit(*training)
+        scores = model.decision_function(rows)
+        assert scores.shape == ((len(rows),) if n_classes == 2 else (len(rows), 3))
+        assert_array_equal(scores > 0 if n_classes == 2 else scores.argmax(1), model.predict(rows))
+
+
+def test_rnsc_can_be_scored_by_auc():
+    model = estimators.RNSCClassifier(rank=3)
+    assert cross_val_score(model, X[y < 2], y[y < 2], scoring="roc_auc").min() > 0.9
 
 
 def test_a_pipeline_goes_on_past_an_empty_column():

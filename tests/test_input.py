@@ -1,5 +1,6 @@
 """Data as people hold it gives the result of a clean array, and bad data names its fault."""
 
+import dask.array as da
 import h5py
 import naive
 import numpy as np
@@ -11,7 +12,8 @@ import zarr
 from numpy.testing import assert_allclose, assert_array_equal
 
 import subspacemiss as sm
-from subspacemiss._data import arrays, table
+from subspacemiss._data import table
+from subspacemiss._data.labels import as_labels
 from subspacemiss._data.read import as_table
 
 X, y, X_new, y_new = naive.planted_classes(60, 10)
@@ -96,8 +98,7 @@ def test_every_container_gives_the_clean_result(hold, expected, tmp_path):
     "kind", ["float32", "masked", "pandas", "polars null", "csc", "hdf5", "zarr"]
 )
 def test_the_block_size_changes_nothing(kind, expected, tmp_path, monkeypatch):
-    for module in (table, arrays):
-        monkeypatch.setattr(module, "BLOCK_CELLS", 170)
+    monkeypatch.setattr(table, "BLOCK_CELLS", 170)
     held = CONTAINERS[kind](X, tmp_path)
     assert len(list(as_table(held).blocks())) > 2
     for fit, outputs in zip(EVERY_FIT, expected, strict=True):
@@ -162,14 +163,23 @@ def test_labels_come_back_as_they_went_in(make, kind):
 
 
 GAPS = np.arange(len(y)) % 4 == 0
+MASKED = np.ma.array(np.where(GAPS, 77, y), mask=GAPS)
 PARTLY_LABELLED = {
     "None": (np.where(GAPS, None, y).tolist(), "i"),
     "NaN": (np.where(GAPS, np.nan, y), "f"),
     "NaN among strings": ([np.nan if gap else str(v) for gap, v in zip(GAPS, y, strict=True)], "U"),
-    "masked": (np.ma.array(np.where(GAPS, 77, y), mask=GAPS), "i"),
+    "masked": (MASKED, "i"),
     "NA": (pd.Series(y, dtype="Int64").mask(GAPS), "i"),
     "categorical": (pd.Series(y, dtype="category").mask(GAPS), "i"),
     "polars": (pl.Series(np.where(GAPS, None, y).tolist()), "i"),
+    "masked column": (MASKED[:, None], "i"),
+    "masked rows": (list(MASKED[:, None]), "i"),
+    "masked constants": (list(MASKED), "i"),
+    "nested list": (np.where(GAPS, None, y)[:, None].tolist(), "i"),
+    "pandas column": (pd.Series(y, dtype="Int64").mask(GAPS).to_frame(), "i"),
+    "polars column": (pl.DataFrame({"y": np.where(GAPS, None, y).tolist()}), "i"),
+    "dask": (da.from_array(MASKED, 25), "i"),
+    "dask column": (da.from_array(MASKED[:, None], 25), "i"),
 }
 
 
@@ -245,7 +255,7 @@ BAD_Y = {
     "no labels": ([None] * 60, "no labelled row"),
     "too few": (y[:50], "60 rows, but y has 50"),
     "fractions": (y + 0.5, "regression"),
-    "2-D": (y[:, None], "1-D"),
+    "2-D": (np.c_[y, y], "1-D"),
     "mixed": (["a", 1] * 30, "int and str"),
     "dates": (y.astype("datetime64[D]"), "datetime"),
 }
@@ -282,9 +292,52 @@ def test_bad_options_are_named(fit, options):
         fit(X, y, **options)
 
 
-@pytest.mark.parametrize("hold", [np.array, pd.DataFrame, pl.DataFrame, sp.csr_array])
-def test_impute_refuses_integers_that_it_would_round(hold):
-    X, out = hold(np.array([[2**60 + 1, 1], [2**60 + 2, 2], [5, 3]])), np.zeros((3, 2))
-    with pytest.raises(ValueError, match=r"column .*0.* 2\*\*53"):
-        sm.impute(sm.complete(X, penalty=1), X, out=out)
+LARGE = np.array([[5, 3], [2**53 + 1, 1], [2**60 + 2, 2]])
+MIXED = [[0.5, None], [2**53 + 1, 1], [7, 2.5]]
+ROUNDED = {
+    "array": LARGE,
+    "pandas": pd.DataFrame(LARGE),
+    "polars": pl.DataFrame(LARGE),
+    "csr": sp.csr_array(LARGE),
+    "dask": da.from_array(LARGE, 1),
+    "list": MIXED,
+    "list of numbers": [[0.5, np.nan], [-(2**53) - 1, 1]],
+    "masked rows": [np.ma.array([0.5, 1.0], mask=[0, 1]), np.ma.array([2**53 + 1, 1])],
+    "objects": np.array(MIXED, object),
+    "dask objects": da.from_array(np.array(MIXED, object), 1),
+    "pandas objects": pd.DataFrame(MIXED, dtype=object),
+    "pandas sparse": pd.DataFrame(LARGE).astype(pd.SparseDtype(int, 0)),
+    "pandas nullable": pd.DataFrame(LARGE, dtype="UInt64"),
+    "pandas arrow": pd.DataFrame(LARGE, dtype="int64[pyarrow]"),
+    "polars decimal": pl.DataFrame(LARGE).cast(pl.Decimal(30, 0)),
+}
+
+
+@pytest.mark.parametrize("held", ROUNDED.values(), ids=ROUNDED)
+def test_impute_refuses_integers_that_it_would_round(held):
+    completion, out = sm.complete(X[:, :2], penalty=1), np.zeros(np.shape(held))
+    for target in (None, out):
+        with pytest.raises(ValueError, match=r"column .*0.* 2\*\*53"):
+            np.asarray(sm.impute(completion, held, out=target))
     assert not out.any()
+
+
+@pytest.mark.parametrize("hold", [list, np.array, lambda X: pd.DataFrame(X, dtype=object)])
+def test_large_floats_among_small_integers_are_kept(hold):
+    filled = sm.impute(sm.complete(X[:, :2], penalty=1), hold([[3, None], [1e20, 1]]))
+    assert_array_equal(np.asarray(filled)[:, 0], [3, 1e20])
+
+
+def test_out_may_have_a_soft_mask_and_not_a_hard_one():
+    completion, held = sm.complete(X, penalty=3), np.ma.masked_invalid(X).harden_mask()
+    with pytest.raises(ValueError, match="hard mask"):
+        sm.impute(completion, held, out=held)
+    filled = sm.impute(completion, held, out=held.soften_mask())
+    assert_allclose(filled.filled(np.nan), sm.impute(completion, X))
+
+
+def test_labels_count_the_empty_rows_among_those_taken():
+    labels = as_labels([0, 0, 1, 1, 1, None], as_table(X[:6]))
+    labels = labels.without_empty(np.array([2, 0, 2, 0, 0, 0]))
+    assert labels.empty_counts.tolist() == [1, 2]
+    assert labels.take(np.array([0, 2, 3, 5])).empty_counts.tolist() == [0, 1]

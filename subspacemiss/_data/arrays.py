@@ -1,18 +1,18 @@
-"""Arrays: in memory, mapped, masked, or on disk behind HDF5 or Zarr."""
+"""Arrays: in memory, mapped, masked, or in a chunked store."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from datetime import date, time, timedelta
 from decimal import Decimal
-from numbers import Real
+from numbers import Number, Real
 from typing import Any
 
 import numpy as np
 
 from .._kernels.rows import Rows, gather
-from .._types import Array, Floats
-from .table import BLOCK_CELLS, Table, float_type
+from .._types import Array, Floats, Ints
+from .stores import in_memory, slabs
+from .table import EXACT_INTEGERS, Table, float_type
 
-# A slab is what one read returns. It may exceed a block, to spare a store's chunks a second read.
-_LARGEST_SLAB_CELLS = 16 * BLOCK_CELLS
 _MISSING_TYPES = {"NoneType", "NAType", "MaskedConstant"}
 
 
@@ -25,25 +25,26 @@ class ArrayTable(Table):
     def _dtype(self) -> np.dtype[Any]:
         return self._X.dtype
 
-    @property
-    def _slab_rows(self) -> int:
-        """Reads are cheapest in multiples of this many rows."""
-        chunks = getattr(self._X, "chunks", None)
-        return chunks[0] if chunks and isinstance(chunks[0], int) else 1
+    def _slabs(self, step: int) -> Iterator[slice]:
+        """The rows of each read. A slab may exceed a block, where a shorter one costs as much."""
+        return slabs(self._X, step)
 
-    def _slab(self, start: int, stop: int) -> Array:
-        return np.asanyarray(self._X[start:stop])
+    def _slab(self, rows: slice) -> Array:
+        return in_memory(self._X[rows])
 
     def _read(self, max_rows: int) -> Iterator[Rows]:
-        step = min(max(BLOCK_CELLS // self.n_features, 1), max_rows)
-        unit = min(self._slab_rows, max(_LARGEST_SLAB_CELLS // self.n_features, 1))
-        stride = max(step // unit, 1) * unit
-        for start in range(0, self.n_rows, stride):
-            stop = min(start + stride, self.n_rows)
-            slab = self._slab(start, stop)
-            check_part(slab, (stop - start, self.n_features))
+        step = min(self._block_rows, max_rows)
+        for rows in self._slabs(step):
+            slab = self._slab(rows)
+            check_part(slab, (rows.stop - rows.start, self.n_features))
             for first in range(0, len(slab), step):
                 yield self._observed(slab[first : first + step])
+            del slab  # Or two would be held while the next is read.
+
+    def _holds_floats(self, rows: Ints, column: int) -> bool:
+        if self._dtype.kind == "O":
+            return are_floats(in_memory(self._X[rows, column]))
+        return super()._holds_floats(rows, column)
 
     def _check_out(self, out: Any) -> None:
         if isinstance(self._X, np.ndarray) and isinstance(out, np.ndarray):
@@ -68,7 +69,11 @@ class ArrayTable(Table):
             kinds = set(map(type, column))
             for kind in kinds:
                 if not issubclass(kind, Real | Decimal | np.bool_) and not is_missing_type(kind):
-                    raise not_numeric(self.column(j), kind.__name__)
+                    if issubclass(
+                        kind, str | bytes | Number | date | time | timedelta | np.generic
+                    ):
+                        raise not_numeric(self.column(j), kind.__name__)
+                    raise not_a_value(self.column(j), kind)
             if any(map(is_missing_type, kinds)):
                 column = [np.nan if is_missing_type(type(cell)) else cell for cell in column]
             out[:, j] = column
@@ -77,13 +82,22 @@ class ArrayTable(Table):
 
 def from_lists(X: list[Any] | tuple[Any, ...]) -> Array:
     try:
-        if any(isinstance(row, np.ma.MaskedArray) for row in X):
-            return np.ma.array(X)
-        array = np.array(X)
+        array = stack_lists(X)
     except ValueError as error:
         raise ValueError("the rows of X differ in length; use NaN for a missing entry") from error
-    # One string would turn every cell into text, and hide which column is at fault.
-    return array if array.dtype.kind in "biufO" else np.array(X, object)
+    # One string would turn every cell into text, and one float would round the large integers.
+    rounded = array.dtype.kind == "f" and (np.abs(np.asarray(array)) >= EXACT_INTEGERS).any()
+    return array if array.dtype.kind in "biufO" and not rounded else stack_lists(X, object)
+
+
+def stack_lists(rows: Sequence[Any], dtype: type | None = None) -> Array:
+    """`np.array`, but for keeping the masks of the rows."""
+    masked = any(isinstance(row, np.ma.MaskedArray) and row.ndim for row in rows)
+    return np.ma.array(rows, dtype) if masked else np.array(rows, dtype)
+
+
+def are_floats(cells: Array) -> bool:
+    return all(issubclass(kind, float | np.floating) for kind in set(map(type, cells)))
 
 
 def check_part(part: Array, shape: tuple[int, int]) -> None:
@@ -97,6 +111,13 @@ def check_part(part: Array, shape: tuple[int, int]) -> None:
 
 def is_missing_type(kind: type) -> bool:
     return kind.__name__ in _MISSING_TYPES
+
+
+def not_a_value(column: str, kind: type) -> TypeError:
+    return TypeError(
+        f"{column} of X holds {kind.__name__} objects; a cell of this argument must be one "
+        "string, date, boolean or number"
+    )
 
 
 def not_numeric(column: str, held: object) -> ValueError:

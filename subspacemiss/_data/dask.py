@@ -21,8 +21,10 @@ class DaskTable(Table):
     def __init__(self, X: Any) -> None:
         super().__init__(X.shape)
         X = X.map_blocks(_checked, dtype=X.dtype, meta=X._meta)
-        # A task needs whole rows.
-        self._X = X if X.numblocks[1] == 1 else X.rechunk({0: "auto", 1: -1})
+        self._as_given = X
+        # A task needs whole rows. Dask cannot size a chunk of objects.
+        height = self._block_rows if X.dtype.kind == "O" else "auto"
+        self._X = X if X.numblocks[1] == 1 else X.rechunk({0: height, 1: -1})
         bounds = offsets(np.array(self._X.chunks[0]))
         self._spans = list(map(slice, bounds[:-1], bounds[1:]))
 
@@ -79,8 +81,11 @@ class DaskTable(Table):
         return Rows(indptr, cols, values, self.n_features)
 
     def _read(self, max_rows: int) -> Iterator[Rows]:
-        for chunk, _ in self._chunks():
-            yield from ArrayTable(chunk.compute())._read(max_rows)
+        # Each read is a graph of its own, so chunks that were recut would be computed in several.
+        return ArrayTable(self._as_given)._read(max_rows)
+
+    def _holds_floats(self, rows: Ints, column: int) -> bool:
+        return ArrayTable(self._as_given)._holds_floats(rows, column)
 
     def _chunks(self) -> Iterator[tuple[Any, slice]]:
         return zip(self._X.to_delayed()[:, 0], self._spans, strict=True)

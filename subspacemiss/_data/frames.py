@@ -1,11 +1,15 @@
 """pandas and polars frames. Neither library is imported unless the caller has done so."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from .._types import Array, Floats
-from .arrays import ArrayTable, not_numeric
+from .._types import Array, Floats, Ints
+from .arrays import ArrayTable, are_floats, not_numeric
+
+# Each read pays a price for each column, so it takes this many rows if it can.
+_SLAB_ROWS = 1024
 
 
 class FrameTable(ArrayTable):
@@ -15,13 +19,13 @@ class FrameTable(ArrayTable):
         super().__init__(X, expected or given)
         self._order = None if self.names == given else _match(given, expected or given)
 
-    @property
-    def _slab_rows(self) -> int:
-        return 1024  # Each read pays a price for each column.
+    def _slabs(self, step: int) -> Iterator[slice]:
+        stride = min(max(step, _SLAB_ROWS), 16 * self._block_rows)
+        return (slice(at, min(at + stride, self.n_rows)) for at in range(0, self.n_rows, stride))
 
-    def _holds_integers(self, column: int) -> bool:
+    def _holds_floats(self, rows: Ints, column: int) -> bool:
         place = column if self._order is None else self._order[column]
-        return str(list(self._X.dtypes)[place]).lower().startswith(("int", "uint"))
+        return are_floats(getattr(self._X, "iloc", self._X)[rows, place].to_list())
 
     def _in_given_order(self, block: Floats) -> Floats:
         return block if self._order is None else block[:, np.argsort(self._order)]
@@ -42,8 +46,8 @@ class PandasTable(FrameTable):
         narrow = all(str(dtype).lower() == "float32" for dtype in self._dtypes)
         return np.dtype(np.float32 if narrow else np.float64)
 
-    def _slab(self, start: int, stop: int) -> Array:
-        frame = self._X if stop - start == self.n_rows else self._X.iloc[start:stop]
+    def _slab(self, rows: slice) -> Array:
+        frame = self._X if rows.stop - rows.start == self.n_rows else self._X.iloc[rows]
         if self._order is not None:
             frame = frame.iloc[:, self._order]
         if any(dtype.kind == "O" for dtype in self._dtypes):
@@ -77,15 +81,15 @@ class PolarsTable(FrameTable):
     def fill_dtype(self) -> np.dtype[Any]:
         return np.dtype(np.float32 if self._narrow else np.float64)
 
-    def _slab(self, start: int, stop: int) -> Array:
+    def _slab(self, rows: slice) -> Array:
         import polars as pl
 
-        frame = self._X if stop - start == self.n_rows else self._X.slice(start, stop - start)
+        frame = self._X if rows.stop - rows.start == self.n_rows else self._X[rows]
         if self._order is not None:
             frame = frame[:, self._order]
         frame = frame if self._floats else frame.cast(pl.Float64)
         # `fill_null` is faster for each cell than `to_numpy`, and slower for each column.
-        return (frame.fill_null(np.nan) if len(frame) > 2 * self._slab_rows else frame).to_numpy()
+        return (frame.fill_null(np.nan) if len(frame) > 2 * _SLAB_ROWS else frame).to_numpy()
 
     def _wrap(self, filled: Floats) -> Any:
         import polars as pl

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from .._types import Array, Bools, Ints
-from .arrays import is_missing_type
-from .read import is_a
+from .arrays import is_missing_type, stack_lists
+from .libraries import is_a
+from .stores import in_memory
 from .table import BLOCK_CELLS, Table
 
 UNLABELLED = -1
@@ -19,11 +20,19 @@ UNLABELLED = -1
 class Labels:
     classes: Array  # Sorted, and of the type that the caller used
     codes: Ints  # int32: an index into `classes`, or UNLABELLED
-    empty_counts: Ints  # The rows of each class that lost their label for having no entry
+    empty_codes: Ints | None = None  # Like `codes`, for rows that lost their label for being empty
 
     @cached_property
     def counts(self) -> Ints:
-        return np.bincount(self.codes + 1, minlength=len(self.classes) + 1)[1:]
+        return self._count(self.codes)
+
+    @property
+    def empty_counts(self) -> Ints:
+        """The rows of each class that lost their label for having no entry."""
+        return self._count(self.codes[:0] if self.empty_codes is None else self.empty_codes)
+
+    def _count(self, codes: Ints) -> Ints:
+        return np.bincount(codes + 1, minlength=len(self.classes) + 1)[1:]
 
     @cached_property
     def precedence(self) -> Ints:
@@ -47,25 +56,34 @@ class Labels:
         """The same labels, less those of rows that have no observed entry."""
         labels = self.without(entries == 0)
         check_observed(labels.counts)
-        return replace(labels, empty_counts=self.counts - labels.counts)
+        if entries.all():
+            return labels
+        return replace(labels, empty_codes=self.without(entries > 0).codes)
 
     def take(self, rows: Ints) -> "Labels":
-        return replace(self, codes=self.codes[rows])
+        empty_codes = None if self.empty_codes is None else self.empty_codes[rows]
+        return replace(self, codes=self.codes[rows], empty_codes=empty_codes)
 
 
 def as_labels(y: Any, table: Table) -> Labels:
+    """The labels to fit `table` to."""
+    labels = read_labels(y, table.n_rows)
+    if len(classes := labels.classes.tolist()) < 2:
+        held = f"only one class, {classes[0]!r}" if classes else "no labelled row"
+        raise ValueError(f"y has {held}; at least two classes are needed")
+    return labels
+
+
+def read_labels(y: Any, n_rows: int) -> Labels:
     known, values = _split_off_missing(y)
-    if len(known) != table.n_rows:
-        raise ValueError(f"X has {table.n_rows} rows, but y has {len(known)} labels")
+    if len(known) != n_rows:
+        raise ValueError(f"X has {n_rows} rows, but y has {len(known)} labels")
     classes, found = _encode_objects(values) if values.dtype.kind in "OT" else _encode(values)
     if isinstance(y, list | tuple) and classes.dtype == object:
         classes = np.array(classes.tolist())
-    if len(classes) < 2:
-        held = f"only one class, {classes.tolist()[0]!r}" if len(classes) else "no labelled row"
-        raise ValueError(f"y has {held}; at least two classes are needed")
     codes = np.full(len(known), UNLABELLED, np.int32)
     codes[known] = found
-    return Labels(classes, codes, np.zeros(len(classes), np.intp))
+    return Labels(classes, codes)
 
 
 def check_observed(class_counts: Ints) -> None:
@@ -79,16 +97,21 @@ def check_observed(class_counts: Ints) -> None:
 
 def _split_off_missing(y: Any) -> tuple[Bools, Array]:
     """Which rows have a label, and those labels, in a dtype that the gaps have not widened."""
+    if is_a(y, "pandas", "DataFrame") and y.shape[1] == 1:
+        y = y.iloc[:, 0]
+    elif is_a(y, "polars", "DataFrame") and y.shape[1] == 1:
+        y = y.to_series()
     if is_a(y, "polars", "Series"):
         known, values = y.is_not_null().to_numpy(), y.drop_nulls().to_numpy()
     elif type(y).__module__.startswith("pandas") and y.ndim == 1:
         known, values = ~np.asarray(y.isna()), y.dropna().to_numpy()
     else:
         if isinstance(y, list | tuple | range):
-            y = np.array(y, object)  # Otherwise a NaN among strings would become "nan".
+            y = stack_lists(y, object)  # Otherwise a NaN among strings would become "nan".
         elif not hasattr(y, "shape"):
             raise TypeError(f"y is a {type(y).__name__}; pass an array, a list or a series")
-        y = np.asanyarray(y)
+        y = in_memory(y)
+        y = y[:, 0] if y.shape[1:] == (1,) else y
         if y.ndim != 1:
             raise ValueError(f"y must be 1-D, with a label for each row, but has shape {y.shape}")
         known = ~np.ma.getmaskarray(y) if type(y) is not np.ndarray else np.ones(len(y), bool)

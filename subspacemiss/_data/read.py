@@ -1,20 +1,30 @@
 """Choose the reader for whatever the caller passed as X."""
 
-import sys
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from .arrays import ArrayTable, from_lists
 from .frames import PandasTable, PolarsTable
+from .libraries import is_a
 from .sparse import SparseTable
 from .table import Table
 
 _MOST_FEATURES = np.iinfo(np.int32).max
 
 
+@dataclass(frozen=True)
+class ByPosition:
+    """An X whose rows and columns are matched as scikit-learn does, whatever their labels."""
+
+    X: Any
+
+
 def as_table(X: Any, n_features: int | None = None, names: tuple[str, ...] | None = None) -> Table:
     """Read X. After a fit, pass the features that it must have."""
+    if isinstance(X, ByPosition):
+        X, names = X.X, None
     if isinstance(X, list | tuple):
         X = from_lists(X)
     if not hasattr(X, "shape"):
@@ -26,7 +36,7 @@ def as_table(X: Any, n_features: int | None = None, names: tuple[str, ...] | Non
         table = PandasTable(X, names)
     elif is_a(X, "polars", "DataFrame"):
         table = PolarsTable(X, names)
-    elif is_a(X, "scipy.sparse", "sparray") or is_a(X, "scipy.sparse", "spmatrix"):
+    elif is_a(X, "scipy.sparse", "sparray", "spmatrix"):
         table = SparseTable(X)
     elif is_a(X, "dask.array", "Array"):
         from .dask import DaskTable
@@ -39,11 +49,6 @@ def as_table(X: Any, n_features: int | None = None, names: tuple[str, ...] | Non
     if n_features is not None and table.n_features != n_features:
         raise ValueError(f"X has {table.n_features} features, but {n_features} were fitted")
     return table
-
-
-def is_a(value: object, module: str, name: str) -> bool:
-    """`isinstance`, without importing: no value comes from a module that is not loaded."""
-    return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
 def _check_shape(shape: tuple[Any, ...]) -> None:

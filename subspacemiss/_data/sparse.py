@@ -37,7 +37,7 @@ class SparseTable(Table):
     def load(self, job: str, bytes_per_entry: float, advice: str) -> Rows:
         require_memory(self.cells * bytes_per_entry, f"{job} on {self.cells:,} entries", advice)
         rows = self._span(0, self.n_rows)
-        self._check_values(rows)
+        self._check_values(slice(0, self.n_rows), rows)
         return rows
 
     def _read(self, max_rows: int) -> Iterator[Rows]:

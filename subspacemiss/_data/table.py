@@ -10,6 +10,7 @@ from .._kernels.rows import Rows, stack
 from .._limits import require_memory
 from .._progress import tick
 from .._types import Array, Floats, Ints
+from .stores import write_rows
 
 Totals = TypeVar("Totals", bound=tuple[Array, ...])
 
@@ -18,7 +19,8 @@ BLOCK_CELLS = 2**20
 #: Sums of squares of larger values could overflow.
 LARGEST_VALUE = 1e100
 BYTES_PER_ENTRY = 12
-_EXACT_INTEGERS = 2**53
+#: Floats hold every integer below this.
+EXACT_INTEGERS = 2**53
 
 
 class Table(ABC):
@@ -39,11 +41,19 @@ class Table(ABC):
 
     def blocks(self, scratch: int = 1) -> Iterator[tuple[slice, Rows]]:
         """Each block with its place. The caller needs `scratch` numbers for each row."""
+        for rows, block in self._unchecked_blocks(scratch):
+            self._check_values(rows, block)
+            yield rows, block
+
+    def _unchecked_blocks(self, scratch: int) -> Iterator[tuple[slice, Rows]]:
         start = 0
         for block in self._read(max(BLOCK_CELLS // max(scratch, 8), 1)):
-            self._check_values(block)
             yield slice(start, start + len(block)), block
             start += len(block)
+
+    @property
+    def _block_rows(self) -> int:
+        return max(BLOCK_CELLS // self.n_features, 1)
 
     def reduce(
         self,
@@ -98,20 +108,32 @@ class Table(ABC):
 
     def fill(self, function: Callable[[Rows], Floats], out: Any, scratch: int) -> Any:
         """Like `map`, for results of the table's own shape; they come in its kind of container."""
-        shape = (self.n_rows, self.n_features)
-        if out is not None:
-            self._check_out(out)
-            for _, block in self.blocks():  # Bad input must come to light before any writing.
-                self._check_exact(block)
+        scratch += self.n_features
+        if out is None:
+            return self._wrap(self._filled(function, scratch))
+        self._check_out(out)
+        for rows, block in self._unchecked_blocks(1):  # Bad input must show before any writing.
+            self._check_values(rows, block, exact=True)
+        blocks = self._unchecked_blocks(scratch)
+        if isinstance(out, np.ndarray):
+            for rows, block in blocks:
+                out[rows] = self._in_given_order(function(block))
         else:
-            advice = "Pass a memory map as out=, or get single entries from Completion.at"
-            size = self.n_rows * self.n_features * self.fill_dtype.itemsize
-            require_memory(size, f"a filled {shape[0]:,} x {shape[1]:,} matrix", advice)
-        target = np.empty(shape, self.fill_dtype) if out is None else out
-        for rows, block in self.blocks(scratch + self.n_features):
-            self._check_exact(block)
-            target[rows] = self._in_given_order(function(block))
-        return self._wrap(target) if out is None else out
+            fills = (self._in_given_order(function(block)) for _, block in blocks)
+            write_rows(out, fills, self._block_rows)
+        return out
+
+    def _filled(self, function: Callable[[Rows], Floats], scratch: int) -> Floats:
+        require_memory(
+            self.n_rows * self.n_features * self.fill_dtype.itemsize,
+            f"a filled {self.n_rows:,} x {self.n_features:,} matrix",
+            "Pass a memory map as out=, or get single entries from Completion.at",
+        )
+        filled = np.empty((self.n_rows, self.n_features), self.fill_dtype)
+        for rows, block in self._unchecked_blocks(scratch):
+            self._check_values(rows, block, exact=True)
+            filled[rows] = self._in_given_order(function(block))
+        return filled
 
     @property
     def _dtype(self) -> np.dtype[Any]:
@@ -136,19 +158,12 @@ class Table(ABC):
             )
         if isinstance(out, np.ndarray) and not out.flags.writeable:
             raise ValueError("out is read-only")
+        if getattr(out, "hardmask", False) and out.mask.any():
+            raise ValueError("out has a hard mask, which would keep its gaps; call soften_mask()")
 
-    def _holds_integers(self, column: int) -> bool:
-        return self._dtype.kind in "iu"
-
-    def _check_exact(self, block: Rows) -> None:
-        """A fill is of floats, and must give the observed entries back unchanged."""
-        if _largest(block) >= _EXACT_INTEGERS:
-            for j in np.unique(block.cols[np.abs(block.values) >= _EXACT_INTEGERS]).tolist():
-                if self._holds_integers(j):
-                    raise ValueError(
-                        f"{self.column(j)} of X holds integers of 2**53 or more, which a filled "
-                        "table would round; drop the column, or convert it to floats yourself"
-                    )
+    def _holds_floats(self, rows: Ints, column: int) -> bool:
+        """Whether these cells of the input are floats already."""
+        return self._dtype.kind == "f"
 
     def _in_given_order(self, block: Floats) -> Floats:
         return block
@@ -156,8 +171,10 @@ class Table(ABC):
     def _wrap(self, filled: Floats) -> Any:
         return filled
 
-    def _check_values(self, block: Rows) -> None:
-        if _largest(block) > LARGEST_VALUE:
+    def _check_values(self, rows: slice, block: Rows, exact: bool = False) -> None:
+        """A fill is of floats, and must be `exact`: it gives observed entries back unchanged."""
+        largest = max(block.values.max(initial=0), -block.values.min(initial=0))
+        if largest > LARGEST_VALUE:
             bad = np.flatnonzero(np.abs(block.values) > LARGEST_VALUE)
             first = bad[block.cols[bad].argmin()]
             value = block.values[first]
@@ -166,6 +183,14 @@ class Table(ABC):
                 f"{self.column(block.cols[first])} of X holds {what}; values must be finite and "
                 f"at most {LARGEST_VALUE:g} in size, with NaN for a missing entry"
             )
+        if exact and largest >= EXACT_INTEGERS:
+            large = block.keep(np.abs(block.values) >= EXACT_INTEGERS).transpose()
+            for j in np.flatnonzero(large.counts).tolist():
+                if not self._holds_floats(rows.start + large.span(j, j + 1).cols, j):
+                    raise ValueError(
+                        f"{self.column(j)} of X holds integers of 2**53 or more, which a filled "
+                        "table would round; drop the column, or convert it to floats yourself"
+                    )
 
 
 class RowsTable(Table):
@@ -182,16 +207,12 @@ class RowsTable(Table):
     def _read(self, max_rows: int) -> Iterator[Rows]:
         return (self._rows.span(*span) for span in entry_spans(self._rows.indptr, max_rows))
 
-    def _check_values(self, block: Rows) -> None:
+    def _check_values(self, rows: slice, block: Rows, exact: bool = False) -> None:
         pass
 
 
 def float_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return np.dtype(np.float32 if dtype.kind == "f" and dtype.itemsize <= 4 else np.float64)
-
-
-def _largest(block: Rows) -> float:
-    return max(block.values.max(initial=0), -block.values.min(initial=0))
 
 
 def entry_spans(indptr: Ints, max_rows: int) -> Iterator[tuple[int, int]]:
