@@ -1,12 +1,12 @@
 """Labels of any type, as class codes."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from .._cached import cached
 from .._types import Array, Bools, Ints
 from .arrays import is_missing_type, stack_lists
 from .libraries import is_a
@@ -22,7 +22,7 @@ class Labels:
     codes: Ints  # int32: an index into `classes`, or UNLABELLED
     empty_codes: Ints | None = None  # Like `codes`, for rows that lost their label for being empty
 
-    @cached_property
+    @cached
     def counts(self) -> Ints:
         return self._count(self.codes)
 
@@ -34,7 +34,7 @@ class Labels:
     def _count(self, codes: Ints) -> Ints:
         return np.bincount(codes + 1, minlength=len(self.classes) + 1)[1:]
 
-    @cached_property
+    @cached
     def precedence(self) -> Ints:
         """The classes in an order that renaming them cannot change: largest, then earliest."""
         first = np.full(len(self.classes) + 1, len(self.codes))
