@@ -1,5 +1,8 @@
 """The package's warnings."""
 
+import inspect
+import warnings
+
 
 class ConvergenceWarning(UserWarning):
     """A solver ran out of iterations before it met its tolerance."""
@@ -7,3 +10,11 @@ class ConvergenceWarning(UserWarning):
 
 class EmptyColumnWarning(UserWarning):
     """A column has no observed entry, so nothing can be filled in there."""
+
+
+def warn(message: str, category: type[Warning]) -> None:
+    """Point the warning at the first caller outside this package."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] == __package__:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)

@@ -6,13 +6,13 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from subspacemiss._classifiers.blend.neighbours import Neighbours
-from subspacemiss._kernels import posterior, products, restricted
 from subspacemiss._kernels.columns import add_column_sums, standardised
 from subspacemiss._kernels.pairs import add_pair_sums, finish_pair_sums
-from subspacemiss._kernels.pivoted import squared_residuals
 from subspacemiss._kernels.rows import gather, stack
-from subspacemiss._kernels.symmetric import eigh
+from subspacemiss._linalg import products
 from subspacemiss._linalg.leading import leading_eigenpairs, leading_operator_eigenpairs
+from subspacemiss._linalg.subspaces import Subspaces, solve_packed
+from subspacemiss._linalg.symmetric import eigh
 
 SHAPES = [(1, 1, 1), (7, 9, 3), (40, 65, 8), (33, 130, 17), (300, 70, 61), (900, 200, 5)]
 each_shape = pytest.mark.parametrize(("n", "p", "k"), SHAPES)
@@ -48,13 +48,34 @@ def test_products(n, p, k):
     X, rng = draw(n, p, 0.4)
     Z, rows, A, B = np.nan_to_num(X), gather(X), rng.normal(size=(n, k)), rng.normal(size=(p, k))
     for left in (rows, Z):
-        assert_allclose(products.product(left, B)[:, :k], Z @ B, atol=1e-11)
-        assert_allclose(products.transposed_product(left, A)[:p, :k], Z.T @ A, atol=1e-11)
-    longer = np.vstack([B, np.full((1, k), np.nan)])
-    assert_allclose(products.product(Z, longer)[:, :k], Z @ B, atol=1e-11)
+        assert_allclose(products.product(left, B), Z @ B, atol=1e-11)
+        assert_allclose(products.transposed_product(left, A), Z.T @ A, atol=1e-11)
+    assert_allclose(products.product(rows, B, (A, B[:k])), Z @ B + A @ B[:k], atol=1e-11)
+    # A result's leading columns are read in place, and what follows them must not count.
+    narrow = products.product(rows, B)[:, : k - 1]
+    assert_allclose(products.product(narrow, narrow.T), narrow.copy() @ narrow.T, atol=1e-9)
+    total = products.zeros(n, k)
+    for _ in range(2):
+        products.add_product(rows, B, total)
+    assert_allclose(total, 2 * Z @ B, atol=1e-11)
     out, expected = np.empty(len(rows.cols)), (X - A @ B.T)[~np.isnan(X)]
     assert products.residual_entries(rows, A, B, out) == pytest.approx(expected @ expected)
     assert_allclose(out, expected, atol=1e-11)
+
+
+def test_operands_that_do_not_fit_are_refused():
+    A, B, rows = np.ones((2, 3)), np.ones((5, 1)), gather(np.ones((2, 3)))
+    for call in (
+        lambda: products.product(A, B),
+        lambda: products.product(rows, B),
+        lambda: products.transposed_product(A, B),
+        lambda: products.add_product(rows, B, products.zeros(2, 1)),
+        lambda: products.residual_entries(rows, A, B, np.empty(6)),
+        lambda: Subspaces([B]).fit(rows),
+        lambda: solve_packed(A, 1.0, B),
+    ):
+        with pytest.raises(ValueError, match="shapes"):
+            call()
 
 
 @each_shape
@@ -87,7 +108,7 @@ def test_residuals_equal_lstsq(n, p, k, observed):
     X, rng = draw(min(n, 40), p, observed)
     bases = [np.linalg.qr(rng.normal(size=(p, rank)))[0] for rank in (k, (k + 1) // 2, k)]
     bases[2][::2] = 0
-    found = squared_residuals(gather(X), restricted.subspaces(bases), np.full((len(X), 3), k))
+    found = Subspaces(bases).squared_residuals(gather(X))
     assert_allclose(np.sqrt(found), naive.residuals(bases, X), atol=1e-6)
 
 
@@ -97,7 +118,7 @@ def test_residuals_of_nearly_dependent_directions():
     basis[:15, 5] = basis[:15, 0] + 1e-9 * rng.normal(size=15)
     basis[:15, 3] = basis[:15, 1]
     X = np.where(np.arange(30) < 15, rng.normal(size=(5, 30)), np.nan)
-    found = squared_residuals(gather(X), restricted.subspaces([basis]), np.full((5, 1), 6))
+    found = Subspaces([basis]).squared_residuals(gather(X))
     assert_allclose(np.sqrt(found), naive.residuals([basis], X), rtol=1e-5)
 
 
@@ -105,22 +126,19 @@ def test_residuals_of_nearly_dependent_directions():
 @each_rate
 def test_ridge_solve_and_posterior(n, p, k, observed):
     X, rng = draw(min(n, 20), p, observed)
-    W, mean, noise, ridge = rng.normal(size=(p, k)), rng.normal(size=(1, p)), 0.7, 1.1
-    rows, spaces = gather(X), restricted.subspaces([W], mean, noise)
-    weights, fits = restricted.coefficients(rows, spaces), restricted.fit_rows(rows, spaces)
-    found = posterior.posterior(rows, np.zeros(len(X), np.int32), spaces, np.array([ridge]))
-    for i, y in enumerate(X - mean):
+    W, mean, weights = rng.normal(size=(p, k)), rng.normal(size=(1, p)), rng.random((1, p))
+    rows, spaces = gather(X), Subspaces([W], mean, 1.1, weights)
+    coefficients, fits = spaces.coefficients(rows), spaces.fit(rows)
+    means, moments = spaces.moments(rows, np.zeros(len(X), int), 0.7)
+    for i, y in enumerate((X - mean) * weights):
         B, y = W[~np.isnan(y)], y[~np.isnan(y)]
-        G = B.T @ B + noise * np.eye(k)
-        assert_allclose(weights[i, :k], np.linalg.solve(G, B.T @ y), atol=1e-9)
+        G = B.T @ B + 1.1 * np.eye(k)
+        z = np.linalg.solve(G, B.T @ y)
+        assert_allclose([coefficients[i], means[i]], [z, z], atol=1e-9)
         assert fits.log_dets[i, 0] == pytest.approx(np.linalg.slogdet(G)[1])
-        inverse = np.linalg.inv(B.T @ B + ridge * np.eye(k))
-        z, spread = inverse @ B.T @ y, noise * inverse
-        second = (spread + np.outer(z, z))[np.tril_indices(k)]
-        assert_allclose(found.moments[i, : len(second)], second, atol=1e-9)
-        assert found.squares[i] == pytest.approx(
-            np.sum((y - B @ z) ** 2) + np.trace(B @ spread @ B.T), abs=1e-9
-        )
+        assert fits.squares[i, 0] == pytest.approx(y @ y - z @ G @ z, abs=1e-9)
+        second = 0.7 * np.linalg.inv(G) + np.outer(z, z)
+        assert_allclose(moments[i], second[np.tril_indices(k)], rtol=1e-6, atol=1e-9)
 
 
 @pytest.mark.parametrize("k", [1, 7, 8, 20])
@@ -128,7 +146,7 @@ def test_solve_packed(k):
     rng = np.random.default_rng(k)
     roots, rhs = rng.normal(size=(9, k, k)), rng.normal(size=(9, k))
     matrices = roots @ roots.transpose(0, 2, 1)
-    found = posterior.solve_packed(matrices[:, *np.tril_indices(k)].copy(), k, 0.5, rhs)
+    found = solve_packed(matrices[:, *np.tril_indices(k)], 0.5, rhs)
     assert_allclose(found, np.linalg.solve(matrices + 0.5 * np.eye(k), rhs[..., None])[..., 0])
 
 

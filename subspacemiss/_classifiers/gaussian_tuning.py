@@ -1,18 +1,18 @@
 """Choose the Gaussians' units, ridge and noise on held-out rows, and refit them on every row."""
 
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from .._cached import cached
 from .._columns.statistics import Columns, column_statistics, column_sums
 from .._columns.units import Scaling, candidate_units
 from .._data.table import RowsTable
 from .._density.em import EM
 from .._density.gaussians import Gaussians
-from .._kernels.posterior import packed_size
 from .._kernels.rows import Rows
 from .._limits import require_memory
+from .._linalg.subspaces import packed_size
 from .._tuning.sample import Sample, Trial, best
 from .._types import Ints
 
@@ -100,7 +100,7 @@ class GaussianTuner:
         counts, sums, _ = column_sums(table, codes, len(self.sample.labels.classes))
         return EM(table, codes, counts, sums)
 
-    @cached_property
+    @cached
     def _full_em(self) -> EM:
         if self.sample.is_everything:
             return self._em(np.arange(len(self.sample.rows)))

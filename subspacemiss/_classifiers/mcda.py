@@ -2,11 +2,11 @@
 
 import warnings
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._cached import cached
 from .._columns.statistics import column_statistics
 from .._columns.units import tempered_units
 from .._completion.path import Correction
@@ -15,10 +15,10 @@ from .._data.labels import Labels, as_labels
 from .._data.read import as_table
 from .._data.table import RowsTable
 from .._kernels.launch import threads
-from .._kernels.products import times
-from .._kernels.restricted import Subspaces, coefficients, unit_ridge
 from .._kernels.rows import Rows, gather
-from .._kernels.symmetric import gram_eigh
+from .._linalg.products import product
+from .._linalg.subspaces import Subspaces, ridge_coefficients
+from .._linalg.symmetric import gram_eigh
 from .._options import check_positive
 from .._progress import progress_bar
 from .._result import Scaled, shaped
@@ -71,24 +71,24 @@ class MCDAModel(Classifier, Scaled):
     def rank(self) -> int:
         return self.loadings.shape[1]
 
-    @cached_property
+    @cached
     def feature_weights(self) -> Floats:
         with threads(1):
             values, vectors = gram_eigh(self.loadings)
         pull = (vectors / (values + 1)) @ (vectors.T @ (self.vertex_loadings @ self.vertices.T))
         return (self.loadings @ pull).T
 
-    @cached_property
+    @cached
     def _space(self) -> Subspaces:
-        return unit_ridge(self.loadings)
+        return Subspaces([self.loadings], ridge=1.0)
 
     def _scores(self, block: Rows) -> Floats:
-        factors = coefficients(self._standardised(block), self._space)
-        positions = self.origin + times(factors, self.vertex_loadings)
+        factors = self._space.coefficients(self._standardised(block))
+        positions = self.origin + product(factors, self.vertex_loadings)
         digests = block.digests()
         fitted = self.digests.take(self.digests.searchsorted(digests), mode="clip") == digests
         sharpness = self.sharpness[fitted.astype(np.intp), np.newaxis]
-        return sharpness * times(positions, self.vertices.T)
+        return sharpness * product(positions, self.vertices.T)
 
     @property
     def _scratch(self) -> int:
@@ -163,7 +163,7 @@ def fit_mcda(
         tol = _TUNED_TOLERANCE if penalty is None else _EXACT_TOLERANCE
         loadings, vertex_loadings, converged = problem.solve(tuning.penalty, tol)
         vertex_loadings = vertex_loadings * tuning.gain
-        positions = problem.origin + times(coefficients(rows, loadings), vertex_loadings)
+        positions = problem.origin + product(ridge_coefficients(rows, loadings), vertex_loadings)
 
     if not converged:
         message = f"fit_mcda did not converge in {_MAX_ITER} steps; try a larger penalty"
@@ -210,8 +210,10 @@ class _Problem:
         loadings = Correction().loadings(z, penalty)[: self._n_features]
         # The vertex columns are so small a part of the objective that the solver may stop before
         # they settle. Given the rows' factors, their optimum is one more ridge fit.
-        settled = coefficients(self._vertex_columns, Correction().loadings(z.transpose(), penalty))
-        return loadings, settled[:, : z.rank].T / penalty, converged
+        settled = ridge_coefficients(
+            self._vertex_columns, Correction().loadings(z.transpose(), penalty)
+        )
+        return loadings, settled.T / penalty, converged
 
 
 class _Tuning(NamedTuple):
@@ -249,11 +251,13 @@ def _cross_validate(
     trials, losses, errors = [], [], []
     for penalty in penalties:
         solved = zip(blocks, (p.solve(penalty, _PATH_TOLERANCE) for p in problems), strict=True)
-        moves = np.vstack([times(coefficients(block, B), C) for block, (B, C, _) in solved])
+        moves = np.vstack([product(ridge_coefficients(block, B), C) for block, (B, C, _) in solved])
         slope = np.sum(moves * (vertices[codes] - origins)) / (np.sum(moves**2) or 1.0)
         # Least squares hides a rare class, so larger gains stand if they are clearly likelier.
         gains = np.clip(slope, 1, 2) * _GAIN_FACTORS if tune else np.ones(1)
-        options = [_calibrate(times(origins + g * moves, vertices.T), codes, fitted) for g in gains]
+        options = [
+            _calibrate(product(origins + g * moves, vertices.T), codes, fitted) for g in gains
+        ]
         pick = last_as_good([log_loss(logits, codes) for logits, _ in options], errors=2)
         logits, sharpness = options[pick]
         trials.append(_Tuning(penalty, gains[pick], sharpness, None))

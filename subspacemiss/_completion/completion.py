@@ -2,21 +2,20 @@
 
 import warnings
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._cached import cached
 from .._columns.statistics import column_statistics
 from .._columns.units import Scaling, standard_units
 from .._data.read import as_table
 from .._data.table import BLOCK_CELLS, RowsTable, Table
-from .._kernels.blocks import aligned, padded
 from .._kernels.launch import threads
-from .._kernels.products import product
-from .._kernels.restricted import Subspaces, coefficients, unit_ridge
 from .._kernels.rows import Rows
+from .._linalg.products import product
+from .._linalg.subspaces import Subspaces, ridge_coefficients
 from .._linalg.svd import reorthonormalised
 from .._options import check_count, check_positive
 from .._progress import progress_bar
@@ -85,24 +84,21 @@ class Completion(Result, Scaled):
             out[part] = standard * self.scale[b] + self._origin[b]
         return out.reshape(i.shape)
 
-    @cached_property
+    @cached
     def _origin(self) -> Floats:
         return np.where(self.observed, self.center, np.nan)
 
-    @cached_property
+    @cached
     def _space(self) -> Subspaces:
-        return unit_ridge(self.loadings)
+        return Subspaces([self.loadings], ridge=1.0)
 
-    @cached_property
+    @cached
     def _to_data_units(self) -> Floats:
-        return padded(self.loadings.T * self.scale)
+        return np.ascontiguousarray(self.loadings.T * self.scale)
 
     def _fill(self, block: Rows) -> Floats:
-        factors = coefficients(self._standardised(block), self._space)
-        filled = aligned(len(block), self.n_features)
-        filled[:] = padded(self._origin)
-        product(factors, self._to_data_units, add_to=filled)
-        return block.put(filled)[:, : self.n_features]
+        factors = self._space.coefficients(self._standardised(block))
+        return block.put(product(factors, self._to_data_units) + self._origin)
 
     def _summary(self) -> dict[str, object]:
         shape = (len(self.u), self.n_features)
@@ -180,11 +176,11 @@ def complete(
             choice.penalty, tol, max_iter
         )
         z = z._replace(u=reorthonormalised(z.u), v=reorthonormalised(z.v))
-        u, loadings = z.u[:, : z.rank].copy(), choice.correction.loadings(z, choice.penalty)
+        u, loadings = z.u.copy(), choice.correction.loadings(z, choice.penalty)
         if choice.curve is None:
             factors = u * np.sqrt(z.s * choice.penalty)
         else:
-            factors = coefficients(rows, loadings)[:, : z.rank].copy()
+            factors = ridge_coefficients(rows, loadings).copy()
 
     observed = np.zeros(rows.width, bool)
     observed[rows.cols] = True
@@ -198,7 +194,7 @@ def complete(
         validation=choice.curve,
         u=u,
         s=z.s,
-        vt=z.v[:, : z.rank].T.copy(),
+        vt=z.v.T.copy(),
         **scaling._asdict(),
         observed=observed,
         row_factors=factors,

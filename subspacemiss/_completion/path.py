@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._kernels.blocks import padded
-from .._kernels.products import residual_entries
-from .._kernels.restricted import coefficients
 from .._kernels.rows import Rows
+from .._linalg.products import residual_entries
+from .._linalg.subspaces import ridge_coefficients
 from .._linalg.svd import LowRank
 from .._types import Bools, Curve, Floats, Ints
 from .solver import Solver
@@ -34,7 +33,7 @@ class Correction(NamedTuple):
 
     def loadings(self, z: LowRank, penalty: float) -> Floats:
         """The basis, scaled so that its ridge is one."""
-        return z.v[:, : z.rank] * ((z.s / penalty) ** self.power / np.sqrt(self.ridge))
+        return z.v * ((z.s / penalty) ** self.power / np.sqrt(self.ridge))
 
 
 class Choice(NamedTuple):
@@ -55,8 +54,8 @@ class _Fold:
 
     def squared_error(self, z: LowRank, penalty: float, correction: Correction) -> float:
         loadings = correction.loadings(z, penalty)
-        factors = coefficients(self._known, loadings)
-        return residual_entries(self._hidden, factors, padded(loadings), np.empty(self.size))
+        factors = ridge_coefficients(self._known, loadings)
+        return residual_entries(self._hidden, factors, loadings, np.empty(self.size))
 
 
 def choose_penalty(X: Rows, max_rank: int | None, rng: np.random.Generator) -> Choice:

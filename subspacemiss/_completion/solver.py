@@ -6,16 +6,21 @@ by a sweep on the factors of the equivalent problem ½ ‖P_Ω(X − A Bᵀ)‖�
 that would raise the objective is discarded, so the objective never rises.
 """
 
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from .._kernels.blocks import pad, padded
-from .._kernels.products import extrapolate, product, residual_entries, transposed_product
-from .._kernels.restricted import coefficients, subspaces
+from .._cached import cached
 from .._kernels.rows import Rows
 from .._limits import require_memory
+from .._linalg.products import (
+    extrapolate,
+    product,
+    residual_entries,
+    transposed_product,
+    whole_vectors,
+)
+from .._linalg.subspaces import Subspaces
 from .._linalg.svd import LowRank, Sketch, factored_svd, sketch
 from .._progress import tick
 from .._types import Floats
@@ -31,7 +36,7 @@ _STAGE_TOLERANCE, _STAGE_STEPS = 3e-4, 100
 _OVER_RELAXATION = 1.4
 _SPARE_DIRECTIONS = 8
 # Down to this tolerance, a sweep may sum its Gram matrices in float32.
-_ROUGH_TOLERANCE = 1e-5
+_FLOAT32_TOLERANCE = 1e-5
 
 
 class Solution(NamedTuple):
@@ -98,9 +103,9 @@ class Solver:
             found, rank = self._step(before if momentum else None, momentum)
             buffer, before = before.residual if before else None, None
             if sweeping and rank:
-                B = padded(found.v[:, :rank] * np.sqrt(found.s[:rank] - penalty))
+                B = found.v[:, :rank] * np.sqrt(found.s[:rank] - penalty)
                 del found  # The tall arrays are what fills the memory.
-                z = self._sweep(B, rough=tol >= _ROUGH_TOLERANCE)
+                z = self._sweep(B, in_float32=tol >= _FLOAT32_TOLERANCE)
             else:
                 z = found.shrunk(penalty, rank)
                 del found
@@ -130,12 +135,12 @@ class Solver:
         self._crowded = found.size <= rank < self._max_rank
         return found, rank
 
-    def _sweep(self, B: Floats, rough: bool) -> LowRank:
+    def _sweep(self, B: Floats, in_float32: bool) -> LowRank:
         """Solve for A given B, then for B given A."""
 
         def solve(rows: Rows, other: Floats) -> Floats:
-            space = subspaces([other], ridge=self._penalty)
-            return coefficients(rows, space.rough() if rough else space)
+            space = Subspaces([other], ridge=self._penalty)
+            return (space.in_float32() if in_float32 else space).coefficients(rows)
 
         A = solve(self._rows, B)
         B += _OVER_RELAXATION * (solve(self._columns, A) - B)
@@ -145,7 +150,7 @@ class Solver:
     def _sweeps_pay(self, n_iter: int) -> bool:
         """Compare a sweep's cost with that of the steps that it replaces, in rough cycles."""
         z, entries = self._now.z, len(self._rows.cols)
-        height, width, k = len(self._rows), self._rows.width, pad(z.rank + 1)
+        height, width, k = len(self._rows), self._rows.width, whole_vectors(z.rank + 1)
         step = entries * (12 + k) + (height + width) * k * k / 2 + 3 * k**3 + 2e5
         sweep = entries * (20 + k * k / 8) + (height + width) * (1500 + k**3 / 25) + 3 * k**3
         # A step goes the observed share of the way, and momentum takes the root of that slowdown.
@@ -156,13 +161,13 @@ class Solver:
 
     def _evaluate(self, z: LowRank, buffer: Floats | None) -> _Iterate:
         residual = np.empty(len(self._rows.cols)) if buffer is None else buffer
-        return _Iterate(z, residual, residual_entries(self._rows, z.u, z.scaled_v(z.s), residual))
+        return _Iterate(z, residual, residual_entries(self._rows, z.u, z.v * z.s, residual))
 
     def _guess(self) -> Floats:
         """The current right singular vectors, then spare directions in which the rank may grow."""
         z, width = self._now.z, self._rows.width
         room = z.rank // 2 + 8 if self._crowded else _SPARE_DIRECTIONS
-        size = min(pad(max(z.rank + room, 16)), pad(self._max_rank + 4))
+        size = whole_vectors(min(max(z.rank + room, 16), self._max_rank + 4))
         advice = "Raise the penalty, or set max_rank"
         require_memory(
             48 * size * (len(self._rows) + width), f"a completion of rank {z.rank}", advice
@@ -171,10 +176,8 @@ class Solver:
             return np.eye(width)
         spare = self._spare[:, : size - z.rank]
         fresh = self._rng.standard_normal((width, size - z.rank - spare.shape[1]))
-        spare = padded(np.hstack([spare, fresh]))
-        if z.rank:
-            product(z.v, -transposed_product(z.v, spare), add_to=spare)
-        return np.hstack([z.v[:, : z.rank], spare[:, : size - z.rank]])
+        spare = np.hstack([spare, fresh])
+        return np.hstack([z.v, spare - product(z.v, transposed_product(z.v, spare))])
 
     def _spectral_norm(self) -> float:
         """‖P_Ω(X)‖, from a little below: the least penalty that gives Z = 0."""
@@ -184,6 +187,6 @@ class Solver:
             self._spare, before, top = found.v, top, float(found.s.max(initial=0))
         return top
 
-    @cached_property
+    @cached
     def _columns(self) -> Rows:
         return self._given if self._flipped else self._rows.transpose()

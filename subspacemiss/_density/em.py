@@ -12,12 +12,11 @@ import numpy as np
 
 from .._columns.statistics import about_means, holes
 from .._data.table import Table
-from .._kernels.blocks import aligned
-from .._kernels.posterior import packed_size, posterior, solve_packed
-from .._kernels.products import product, times
 from .._kernels.rows import Rows
-from .._kernels.symmetric import gram_eigh
+from .._linalg.products import add_product, product, zeros
+from .._linalg.subspaces import Subspaces, packed_size, solve_packed
 from .._linalg.svd import sketch
+from .._linalg.symmetric import gram_eigh
 from .._types import Floats, Ints
 from .gaussians import Gaussians
 
@@ -85,10 +84,11 @@ class EM:
         ridges = model.noise * (1 + (counts * doubt).sum(axis=1) / self._sizes)
         zz, yz, z_sums, squares = self._expectations(model, ridges)
 
-        pull = yz[:, :k].reshape(groups, p, k)
+        pull = yz.reshape(groups, p, k)
+        squares = squares - np.sum(pull * model.loadings)
         if pooled is not None:  # A class with many rows does better to lean toward zero.
             pull = pull + (ridge / (1 + (support / ridge) ** 2))[..., np.newaxis] * pooled
-        loadings = solve_packed(zz, k, ridge, pull.reshape(groups * p, k)).reshape(groups, p, k)
+        loadings = solve_packed(zz, ridge, pull.reshape(groups * p, k)).reshape(groups, p, k)
         explained = np.einsum("...k,...k->...", loadings, z_sums[:, :k].reshape(len(counts), p, k))
         means = (self._sums - explained) / (counts + _MEAN_RIDGE)
         if pooled is not None:
@@ -103,28 +103,28 @@ class EM:
     def _expectations(self, model: Gaussians, ridges: Floats) -> tuple[Floats, ...]:
         """Sums over each column's rows of z zᵀ, (y − mean) z and z; and the squared error."""
         (c, p), (groups, _, k), prepare = model.means.shape, model.loadings.shape, self._prepare
-        plain = replace(model, holes=np.zeros((c, p)))
+        spaces = Subspaces(model.loadings, model.means, ridges).in_float32()
+        diagonal = np.cumsum(np.arange(1, k + 1)) - 1
 
         def zero() -> tuple[Floats, ...]:
             shapes = (groups * p, packed_size(k)), (groups * p, k), (c * p, k)
-            totals = [aligned(*shape) for shape in shapes]
-            for total in totals:
-                total[:] = 0
-            return (*totals, np.zeros(1))
+            return (*(zeros(*shape) for shape in shapes), np.zeros(1))
 
         def add(totals: tuple[Floats, ...], block: Rows, codes: Ints) -> None:
             zz, yz, z_sums, squares = totals
             if codes.min() < 0:
                 block, codes = block.take(np.flatnonzero(codes >= 0)), codes[codes >= 0]
             block = prepare(block)
-            found = posterior(block, codes, plain.spaces, ridges)
-            squares += found.squares.sum()
-            centred = block.with_values(found.centred)
+            z, moments = spaces.moments(block, codes, model.noise)
+            centred = about_means(model.means, block, codes)
+            trace = moments[:, diagonal].sum(axis=1, dtype=float)
+            squares += model.noise * k * len(block) - ridges[codes] @ trace
+            squares += np.square(centred.values).sum()
             by_class = centred.by_class(codes, c).transpose()
             by_group = by_class if groups == c else centred.transpose()
-            product(by_group.pattern, found.moments, add_to=zz)
-            product(by_group, found.means, add_to=yz)
-            product(by_class.pattern, found.means, add_to=z_sums)
+            add_product(by_group.pattern, moments, zz)
+            add_product(by_group, z, yz)
+            add_product(by_class.pattern, z, z_sums)
 
         return self._table.reduce(add, zero, self._codes, packed_size(k))
 
@@ -146,7 +146,7 @@ def _share_directions(means: Floats, loadings: Floats, counts: Floats) -> tuple[
     tall = stacked if p >= stacked.shape[1] else stacked.T.copy()
     values, vectors = gram_eigh(tall)
     kept = values**2 / (values**2 + values[n_shared] ** 2 + 1e-300)
-    shared = times(tall, times(vectors * kept, vectors.T))
+    shared = product(tall, product(vectors * kept, vectors.T))
     shared = (shared if tall is stacked else shared.T).reshape(p, c, k + 1)
     trust = (counts / (counts + _SHARING_RIDGE)).T[..., np.newaxis]
     both = (shared + trust * (stacked.reshape(p, c, k + 1) - shared)).transpose(1, 0, 2)

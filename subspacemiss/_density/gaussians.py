@@ -1,14 +1,14 @@
 """One low-rank Gaussian for each class, and the likelihood of a row's observed entries."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
-from .._kernels.products import product, times
-from .._kernels.restricted import Subspaces, fit_rows, subspaces
+from .._cached import cached
 from .._kernels.rows import Rows
-from .._kernels.symmetric import gram_eigh
+from .._linalg.products import product
+from .._linalg.subspaces import Subspaces
+from .._linalg.symmetric import gram_eigh
 from .._result import Record, shaped
 from .._types import Floats
 
@@ -27,24 +27,24 @@ class Gaussians(Record):
     def rank(self) -> int:
         return self.loadings.shape[2]
 
-    @cached_property
+    @cached
     def spaces(self) -> Subspaces:
         if not self.holes.any():
-            return subspaces(self.loadings, self.means, self.noise).rough()
+            return Subspaces(self.loadings, self.means, self.noise).in_float32()
         weights = 1 / np.sqrt(1 + self.holes / self.noise)
         loadings = self.loadings * weights[..., np.newaxis]
-        return subspaces(loadings, self.means, self.noise, weights).rough()
+        return Subspaces(loadings, self.means, self.noise, weights).in_float32()
 
-    @cached_property
+    @cached
     def _log_weights(self) -> Floats:
-        return np.log(self.spaces.weights.T)
+        return -np.log1p(self.holes.T / self.noise) / 2
 
     def scores(self, block: Rows) -> Floats:
         """Log likelihoods, up to a term that the classes share."""
-        fits = fit_rows(block, self.spaces)
+        fits = self.spaces.fit(block)
         scores = -(fits.squares / self.noise + fits.log_dets) / 2
-        if self.spaces.weights.size:
-            scores += product(block.pattern, self._log_weights)[:, : len(self.means)]
+        if self.holes.any():
+            scores += product(block.pattern, self._log_weights)
         return scores
 
     def truncated(self, rank: int, inflation: float) -> "Gaussians":
@@ -53,9 +53,9 @@ class Gaussians(Record):
         loadings = self._principal[..., :rank].copy()
         return replace(self, loadings=loadings, noise=float(inflation * (self.noise + dropped)))
 
-    @cached_property
+    @cached
     def _principal(self) -> Floats:
-        return np.array([times(W, gram_eigh(W)[1]) for W in self.loadings])
+        return np.array([product(W, gram_eigh(W)[1]) for W in self.loadings])
 
     def _check(self) -> None:
         if len(self.loadings) not in (1, len(self.means)) or not self.noise > 0:

@@ -1,48 +1,10 @@
-"""The inner loops that the kernels share, and the padded matrices that they read."""
+"""The inner loops that the kernels share. They read padded matrices."""
 
-import math
 from collections.abc import Callable
 
-import numpy as np
-
 from .._types import Floats, Ints
-from .launch import helper
+from .build import helper
 from .simd import LANES, PANEL, add_outer, blank_tile, fma, load, store, total, widen, zeros
-
-
-@helper
-def pad(width: int) -> int:
-    """Round up to whole vectors."""
-    return -(-width // LANES) * LANES
-
-
-@helper
-def aligned(height: int, width: int) -> Floats:
-    """An uninitialised matrix whose rows are padded and start on cache lines.
-
-    A vector that straddles two lines takes twice as long to load.
-    """
-    size = height * pad(width)
-    memory = np.empty(size + LANES)
-    skip = -np.intp(memory.ctypes.data) % 64 // 8
-    return memory[skip : skip + size].reshape(height, pad(width))
-
-
-def aligned_singles(*shape: int) -> Floats:
-    """An uninitialised float32 array that starts on a cache line."""
-    size = math.prod(shape)
-    return aligned(1, -(-size // 2)).view(np.float32)[0, :size].reshape(shape)
-
-
-def padded(matrix: Floats) -> Floats:
-    """`matrix` as the kernels read it: aligned, with zeros up to a whole number of vectors."""
-    *leading, width = matrix.shape
-    if width % LANES == 0 and matrix.flags.carray and matrix.ctypes.data % 64 == 0:
-        return matrix
-    out = aligned(math.prod(leading), width).reshape(*leading, pad(width))
-    out[..., :width] = matrix
-    out[..., width:] = 0
-    return out
 
 
 def _combiner(width: int) -> Callable[[Floats, Ints, Floats, int, int, Floats], int]:
@@ -79,18 +41,15 @@ def combine(B: Floats, rows: Ints, weights: Floats, start: int, stop: int, out: 
 
 def _tiler(width: int) -> Callable[[Floats, Floats, Ints, int, int, float, Floats], None]:
     @helper
-    def add(A: Floats, B: Floats, rows: Ints, i: int, j: int, weight: float, out: Floats) -> None:
-        """out += weight * A[rows].T @ B[rows], in the 8 x `width` tile whose corner is (i, j).
-
-        `out` may be a strip of just those eight rows.
-        """
-        for step in range(0, LANES, len(blank_tile(B, width))):
-            tile, top = blank_tile(B, width), step + (i if len(out) > LANES else 0)
+    def add(A: Floats, B: Floats, rows: Ints, i: int, j: int, weight: float, strip: Floats) -> None:
+        """strip[:8, j : j + width] += weight * A[rows, i : i + 8].T @ B[rows, j : j + width]."""
+        for top in range(0, LANES, len(blank_tile(B, width))):
+            tile = blank_tile(B, width)
             for t in range(len(rows)):
-                tile = add_outer(A, (rows[t], i + step), load(B, (rows[t], j), width), tile)
+                tile = add_outer(A, (rows[t], i + top), load(B, (rows[t], j), width), tile)
             for r in range(len(tile)):
-                sums = fma(weight, widen(tile[r]), load(out, (top + r, j), width))
-                store(out, (top + r, j), sums)
+                sums = fma(weight, widen(tile[r]), load(strip, (top + r, j), width))
+                store(strip, (top + r, j), sums)
 
     return add
 
@@ -100,14 +59,14 @@ add_tile, _add_wide_tile = _tiler(LANES), _tiler(2 * LANES)
 
 @helper
 def add_strip(
-    A: Floats, B: Floats, rows: Ints, i: int, start: int, stop: int, weight: float, out: Floats
+    A: Floats, B: Floats, rows: Ints, i: int, start: int, stop: int, weight: float, strip: Floats
 ) -> None:
     """`add_tile` along columns `start:stop`, a whole number of vectors."""
     odd = (stop - start) % (2 * LANES)
     if odd:
-        add_tile(A, B, rows, i, start, weight, out)
+        add_tile(A, B, rows, i, start, weight, strip)
     for j in range(start + odd, stop, 2 * LANES):
-        _add_wide_tile(A, B, rows, i, j, weight, out)
+        _add_wide_tile(A, B, rows, i, j, weight, strip)
 
 
 @helper

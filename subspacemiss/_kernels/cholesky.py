@@ -3,8 +3,9 @@
 import numpy as np
 
 from .._types import Floats, Ints
-from .blocks import add_tile, pad
-from .launch import helper
+from .blocks import add_tile
+from .build import helper
+from .padding import pad
 from .simd import LANES, fma, load, store
 
 
@@ -18,7 +19,7 @@ def factor(G: Floats, size: int, every: Ints, floor: float, rhs: Floats, pivots:
     width = pad(size)
     for top in range(0, size, LANES):
         for j in range(top, width if top else 0, LANES):
-            add_tile(G, G, every[:top], top, j, -1.0, G)
+            add_tile(G, G, every[:top], top, j, -1.0, G[top:])
         bottom = min(top + LANES, size)
         for i in range(top, bottom):
             pivots[i] = G[i, i]

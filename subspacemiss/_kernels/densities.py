@@ -1,56 +1,65 @@
 """Kernel densities over the observed entries of a row, in single precision."""
 
 import numpy as np
-from numba import prange
 
 from .._types import Floats, Ints
-from .launch import Kernel, helper, share
-from .rows import Rows
+from .build import helper
+from .launch import Kernel, share, task_count
+from .padding import aligned
+from .rows import CSR, Rows
 from .simd import PANEL, fma, load, store, zeros
 
-#: The reference rows that one pass over a row's entries serves.
-PANEL_ROWS = PANEL
 # A reference row this far below its class's best, in log density, adds nothing that matters.
 _NEGLIGIBLE = 12.0
 
 
-def log_density_sums(X: Rows, panels: Floats, codes: Ints, n_classes: int) -> Floats:
-    """log Σ exp(−½ Σ_j ((x_j − f_j)² w_j + l_j)) over each class's reference rows.
+def reference_panels(means: Floats, variances: Floats, widths: Floats) -> Floats:
+    """The reference rows' means, precisions and log variances, as one pass over a row reads them.
 
-    `panels`, float32 of shape (panels, features, 3, PANEL_ROWS), holds f, w and l. `codes` gives
-    the class of each reference row; the rest is padding.
+    `widths` adds to each column's variances. The shape is (panels, features, 3, `PANEL`).
     """
+    n, p = means.shape
+    panels = aligned(-(-n // PANEL), p, 3, PANEL, dtype=np.float32)
+    panels[-1] = 0
+    for panel, start in zip(panels, range(0, n, PANEL), strict=True):
+        part = slice(start, start + PANEL)
+        total = variances[part] + widths.astype(np.float32)
+        for slot, values in enumerate((means[part], 1 / total, np.log(total))):
+            panel[:, slot, : len(values)] = values.T
+    return panels
+
+
+def log_density_sums(X: Rows, panels: Floats, codes: Ints, n_classes: int) -> Floats:
+    """log Σ exp(−½ Σ_j ((x_j − m_j)² / v_j + log v_j)) over each class's reference rows."""
     tops, sums = np.full((len(X), n_classes), -1e30), np.zeros((len(X), n_classes))
-    work = (len(X.cols) + 16 * len(X)) * len(panels) * 8
-    _add_densities(work, *X.arrays, panels, codes, tops, sums)
+    tasks = task_count((len(X.cols) + 16 * len(X)) * len(panels) * 8)
+    costs = aligned(tasks, PANEL, dtype=np.float32)
+    _add_densities(tasks, X.csr, panels, codes, costs, tops, sums)
     return tops + np.log(np.maximum(sums, 1))
 
 
 @Kernel
 def _add_densities(
+    task: int,
     tasks: int,
-    indptr: Ints,
-    cols: Ints,
-    values: Floats,
+    X: CSR,
     panels: Floats,
     codes: Ints,
+    costs: Floats,
     tops: Floats,
     sums: Floats,
 ) -> None:
-    for task in prange(tasks):
-        costs = np.empty(PANEL_ROWS, np.float32)
-        for index in range(len(panels)):
-            panel, classes = panels[index], codes[index * PANEL_ROWS : (index + 1) * PANEL_ROWS]
-            for i in range(*share(len(tops), task, tasks)):
-                squares = logs = zeros(costs, PANEL_ROWS)
-                for t in range(indptr[i], indptr[i + 1]):
-                    j = cols[t]
-                    gap = fma(1.0, load(panel, (j, 0, 0), PANEL_ROWS), -values[t])
-                    weighted = fma(gap, load(panel, (j, 1, 0), PANEL_ROWS), -0.0)
-                    squares = fma(gap, weighted, squares)
-                    logs = fma(1.0, load(panel, (j, 2, 0), PANEL_ROWS), logs)
-                store(costs, (0,), fma(1.0, squares, logs))
-                _log_sum_exp(costs, classes, tops[i], sums[i])
+    for index in range(len(panels)):
+        panel, classes = panels[index], codes[index * PANEL : (index + 1) * PANEL]
+        for i in range(*share(len(tops), task, tasks)):
+            squares = logs = zeros(costs, PANEL)
+            for t in range(X.indptr[i], X.indptr[i + 1]):
+                j = X.cols[t]
+                gap = fma(1.0, load(panel, (j, 0, 0), PANEL), -X.values[t])
+                squares = fma(gap, fma(gap, load(panel, (j, 1, 0), PANEL), -0.0), squares)
+                logs = fma(1.0, load(panel, (j, 2, 0), PANEL), logs)
+            store(costs, (task, 0), fma(1.0, squares, logs))
+            _log_sum_exp(costs[task], classes, tops[i], sums[i])
 
 
 @helper

@@ -1,53 +1,73 @@
 """Lanczos steps with full reorthogonalisation, one symmetric matrix to a task."""
 
+from typing import NamedTuple
+
 import numpy as np
-from numba import prange
 
 from .._types import Floats, Ints
-from .blocks import aligned, combine, dot, pad
-from .launch import Kernel, helper
+from .blocks import combine, dot
+from .build import helper
+from .launch import Kernel, task_count
+from .padding import aligned, pad
 from .simd import LANES, fma, load, store, total, zeros
 
 # A step that leaves less than this share of the matrix's scale has found an invariant subspace.
 _BREAKDOWN = 1e-14
 
 
+class Krylov(NamedTuple):
+    """For each matrix c, a basis and its tridiagonal matrix.
+
+    Only the rows and columns `supports[c, :sizes[c]]` of the matrix are read.
+    """
+
+    matrices: Floats
+    supports: Ints
+    sizes: Ints
+    vectors: Floats
+    diagonals: Floats
+    couplings: Floats
+
+
+def lanczos_steps(krylov: Krylov, spans: Ints, noise: Floats) -> None:
+    """Extend each basis c over the steps `spans[c]`.
+
+    A step that follows a coupling of zero starts afresh from `noise`.
+    """
+    steps, (_, room, width) = spans[:, 1] - spans[:, 0], krylov.vectors.shape
+    active = np.flatnonzero(steps > 0)
+    tasks = min(task_count(steps @ krylov.sizes**2 // 8), len(active))
+    scratch = aligned(tasks, width * (width + LANES) // 2), aligned(tasks, room)
+    _steps(tasks, krylov, active, spans, noise, np.arange(room, dtype=np.int32), scratch)
+
+
 @Kernel
-def lanczos_steps(
+def _steps(
+    task: int,
     tasks: int,
+    krylov: Krylov,
     active: Ints,
-    matrices: Floats,
-    supports: Ints,
-    sizes: Ints,
     spans: Ints,
     noise: Floats,
-    vectors: Floats,
-    diagonals: Floats,
-    couplings: Floats,
+    every: Ints,
+    scratch: tuple[Floats, Floats],
 ) -> None:
-    """Extend the Krylov basis `vectors[c]` and its tridiagonal matrix over the steps `spans[c]`.
-
-    That is for each `active` c. Only the rows and columns `supports[c, :sizes[c]]` are read. A step
-    that follows a coupling of zero starts afresh from `noise`.
-    """
-    for task in prange(tasks):
-        triangle = aligned(1, vectors.shape[2] * (vectors.shape[2] + LANES) // 2)[0]
-        every = np.arange(vectors.shape[1], dtype=np.int32)
-        overlaps = np.empty(vectors.shape[1])
-        for c in active[task::tasks]:
-            Q, alpha, beta, width = vectors[c], diagonals[c], couplings[c], pad(sizes[c])
-            scale = _pack(matrices[c], supports[c, : sizes[c]], triangle)
-            for step in range(spans[c, 0], spans[c, 1]):
-                if beta[step] == 0:
-                    for j in range(Q.shape[1]):
-                        Q[step, j] = noise[step + j] if j < sizes[c] else 0
-                    _orthonormalise(Q, step, width, every, overlaps)
-                _multiply(triangle, width, Q[step], Q[step + 1])
-                alpha[step] = dot(Q, step, Q, step + 1, width)
-                for j in range(width):
-                    Q[step + 1, j] -= alpha[step] * Q[step, j] + beta[step] * Q[max(step - 1, 0), j]
-                norm = _orthonormalise(Q, step + 1, width, every, overlaps)
-                beta[step + 1] = norm if norm > _BREAKDOWN * scale else 0
+    triangle, overlaps = scratch[0][task], scratch[1][task]
+    for c in active[task::tasks]:
+        Q, alpha, beta = krylov.vectors[c], krylov.diagonals[c], krylov.couplings[c]
+        size, width = krylov.sizes[c], pad(krylov.sizes[c])
+        scale = _pack(krylov.matrices[c], krylov.supports[c, :size], triangle)
+        for step in range(spans[c, 0], spans[c, 1]):
+            if beta[step] == 0:
+                for j in range(Q.shape[1]):
+                    Q[step, j] = noise[step + j] if j < size else 0
+                _orthonormalise(Q, step, width, every, overlaps)
+            _multiply(triangle, width, Q[step], Q[step + 1])
+            alpha[step] = dot(Q, step, Q, step + 1, width)
+            for j in range(width):
+                Q[step + 1, j] -= alpha[step] * Q[step, j] + beta[step] * Q[max(step - 1, 0), j]
+            norm = _orthonormalise(Q, step + 1, width, every, overlaps)
+            beta[step + 1] = norm if norm > _BREAKDOWN * scale else 0
 
 
 @helper

@@ -1,77 +1,55 @@
 """Least-squares residuals by pivoted QR, for rows that are too near singular for Cholesky."""
 
 import numpy as np
-from numba import prange
 
-from .._types import Bools, Floats, Ints
-from .blocks import aligned, dot, pad
-from .launch import Kernel, helper
-from .restricted import Subspaces, fit_rows
-from .rows import Rows
+from .._types import Floats, Ints
+from .blocks import dot
+from .build import helper
+from .launch import Kernel
+from .padding import pad
+from .restricted import Bases
+from .rows import CSR, entries_of
 
-# Cholesky's answer stands while rounding is at most about 1e-7 of it.
-_LEAST_ACCURACY = 1e-9
 _EPSILON = np.finfo(float).eps
 
 
-def squared_residuals(X: Rows, spaces: Subspaces, directions: Ints) -> Floats:
-    """min ‖y − B_Ω w‖² for each row and subspace, whatever the rank of B_Ω."""
-    fits = fit_rows(X, spaces, directions)
-    out = np.ascontiguousarray(fits.squares)
-    doubtful = np.flatnonzero(fits.accuracy < _LEAST_ACCURACY)
-    if len(doubtful):
-        work = len(X.cols) / len(X) * spaces.bases.shape[2] ** 2
-        for part in np.array_split(doubtful, 1 + work * len(doubtful) // 1e9):
-            _redo(
-                work * len(part), *X.arrays, spaces.bases, spaces.support, spaces.ranks,
-                directions, part, out,
-            )  # fmt: skip
-    return out
-
-
 @Kernel
-def _redo(
-    tasks: int,
-    indptr: Ints,
-    cols: Ints,
-    values: Floats,
-    bases: Floats,
-    support: Bools,
-    ranks: Ints,
-    directions: Ints,
-    cells: Ints,
-    out: Floats,
+def pivoted_residuals(
+    task: int, tasks: int, X: CSR, spaces: Bases, jobs: Ints, systems: Floats, out: Floats
 ) -> None:
-    for task in prange(tasks):
-        for cell in cells[task::tasks]:
-            i, c = divmod(cell, len(bases))
-            rank, count = min(ranks[c], directions[i, c]), indptr[i + 1] - indptr[i]
-            system = aligned(rank + 1, count)
-            system[:] = 0
-            n, unreached = 0, 0.0
-            for at in range(indptr[i], indptr[i + 1]):
-                if support[c, cols[at]]:
-                    for r in range(rank):
-                        system[r, n] = bases[c, cols[at], r]
-                    system[rank, n] = values[at]
-                    n += 1
-                else:
-                    unreached += values[at] ** 2
-            out[i, c] = unreached + _project_out(system, n, _EPSILON * max(count, rank))
+    """Each job is a row, a subspace and a rank. The last line of a task's system holds norms."""
+    system, norms = systems[task, :-1], systems[task, -1]
+    for job in range(task, len(jobs), tasks):
+        i, c, rank = jobs[job]
+        cols, values = entries_of(X, i)
+        for r in range(rank + 1):
+            system[r, : pad(len(cols))] = 0
+        n, unreached = 0, 0.0
+        for t in range(len(cols)):
+            if spaces.support[c, cols[t]]:
+                for r in range(rank):
+                    system[r, n] = spaces.doubles[c, cols[t], r]
+                system[rank, n] = values[t]
+                n += 1
+            else:
+                unreached += values[t] ** 2
+        cutoff = _EPSILON * max(len(cols), rank)
+        out[i, c] = unreached + _project_out(system[: rank + 1], n, cutoff, norms)
 
 
 @helper
-def _project_out(system: Floats, length: int, cutoff: float) -> float:
+def _project_out(system: Floats, length: int, cutoff: float, norms: Floats) -> float:
     """The squared distance of the last row from the span of the others.
 
     Modified Gram-Schmidt, longest row first, which stops where `lstsq` would.
     """
     rank, width, floor = len(system) - 1, pad(length), 0.0
-    norms = np.empty(rank + 1)
     for r in range(rank + 1):
         norms[r] = dot(system, r, system, r, width)
     for step in range(min(rank, length)):
-        pivot = int(np.argmax(norms[:rank]))
+        pivot = 0
+        for r in range(rank):
+            pivot = r if norms[r] > norms[pivot] else pivot
         square, norms[pivot] = norms[pivot], -1.0
         floor = floor if step else square * cutoff**2
         if square <= floor:

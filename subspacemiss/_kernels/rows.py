@@ -1,15 +1,29 @@
 """Rows of observed entries: the one form of data that the kernels read."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
-from numba import prange
 from numpy.lib.stride_tricks import as_strided
 
+from .._cached import cached
 from .._types import Array, Bools, Floats, Ints
-from .launch import Kernel, serial, share
+from .build import helper
+from .launch import Kernel, share, task_count
+
+
+class CSR(NamedTuple):
+    """`Rows` as a kernel takes them."""
+
+    indptr: Ints
+    cols: Ints
+    values: Floats
+
+
+@helper
+def entries_of(X: CSR, i: int) -> tuple[Ints, Floats]:
+    """The columns and the values of row i."""
+    return X.cols[X.indptr[i] : X.indptr[i + 1]], X.values[X.indptr[i] : X.indptr[i + 1]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,8 +39,12 @@ class Rows:
         return len(self.indptr) - 1
 
     @property
-    def arrays(self) -> tuple[Ints, Ints, Floats]:
-        return self.indptr, self.cols, self.values
+    def shape(self) -> tuple[int, int]:
+        return len(self), self.width
+
+    @property
+    def csr(self) -> CSR:
+        return CSR(self.indptr, self.cols, self.values)
 
     @property
     def counts(self) -> Ints:
@@ -38,15 +56,16 @@ class Rows:
         """The same entries, each with the value one."""
         return self.with_values(np.ones(len(self.cols)))
 
-    @cached_property
-    def gaps(self) -> tuple[Ints, Ints]:
-        """The missing columns, as `indptr` and `cols`, of the rows that have fewer of them."""
+    @cached
+    def gaps(self) -> CSR:
+        """The missing columns, with no values, of the rows that have fewer of them than entries."""
         counts = self.counts
         indptr = offsets(np.where(2 * counts > self.width, self.width - counts, 0))
-        cols = np.empty(indptr[-1], np.int32)
-        if len(cols):
-            _list_gaps(len(self.cols), self.indptr, self.cols, self.width, indptr, cols)
-        return indptr, cols
+        out = CSR(indptr, np.empty(indptr[-1], np.int32), np.empty(0))
+        if indptr[-1]:
+            tasks = task_count(len(self.cols))
+            _list_gaps(tasks, self.csr, np.full((tasks, self.width), -1), out)
+        return out
 
     def sums(self, values: Array) -> Array:
         """Total `values`, one for each entry, by row."""
@@ -57,12 +76,14 @@ class Rows:
 
     def put(self, dense: Floats) -> Floats:
         """Write the entries over their cells of `dense`, and return it."""
-        _put(*self.arrays, dense)
+        _put(task_count(len(self.cols)), self.csr, dense)
         return dense
 
     def digests(self) -> Array:
         """A 64-bit hash of each row, the same in float32 and in float64."""
-        return _digests(*self.arrays)
+        out = np.zeros(len(self), np.uint64)
+        _digests(task_count(len(self.cols)), self.csr, out)
+        return out
 
     def with_values(self, values: Floats) -> Self:
         return replace(self, values=values)
@@ -106,8 +127,12 @@ class Rows:
         return Rows(self.indptr, self.cols + shifts, self.values, n_classes * self.width)
 
     def transpose(self) -> "Rows":
-        out = _empty(np.zeros(self.width + 1, np.intp), len(self.cols), len(self))
-        _transpose(len(self.cols), *self.arrays, *out.arrays)
+        """A counting sort, in which each task places its own share of the rows."""
+        tasks = task_count(len(self.cols))
+        counts = np.zeros((tasks, self.width), np.intp)
+        _count_columns(tasks, self.csr, counts)
+        out = _empty(offsets(counts.sum(axis=0)), len(self))
+        _place(tasks, self.csr, counts.cumsum(axis=0) - counts + out.indptr[:-1], out.csr)
         return out
 
 
@@ -135,150 +160,119 @@ def stack(blocks: list[Rows]) -> Rows:
 
 def gather(dense: Floats, hidden: Bools | None = None) -> Rows:
     """The entries of a float32 or float64 matrix that are neither NaN nor `hidden`."""
-    cells, mask = _flatten(dense), _flatten(_NOTHING_HIDDEN if hidden is None else hidden)
-    height, width = dense.shape
-    counts = np.empty(height, np.intp)
-    _count_observed(dense.size, *cells, *mask, width, counts)
-    indptr = offsets(counts)
-    out = _empty(indptr, indptr[-1], width)
-    if _copy_observed(dense.size, *cells, *mask, width, *out.arrays):
+    cells, mask = _strided(dense), _NOTHING_HIDDEN if hidden is None else _strided(hidden)
+    tasks, counts = task_count(dense.size), np.empty(len(dense), np.intp)
+    _count_observed(tasks, cells, mask, counts)
+    out = _empty(offsets(counts), dense.shape[1])
+    _copy_observed(tasks, cells, mask, out.csr, counts)
+    if counts.any():
         raise ValueError("X changed while it was being read")
     return out
 
 
-_NOTHING_HIDDEN = np.zeros((0, 0), np.bool_)
+def _empty(indptr: Ints, width: int) -> Rows:
+    return Rows(indptr, np.empty(indptr[-1], np.int32), np.empty(indptr[-1]), width)
 
 
-def _empty(indptr: Ints, entries: int, width: int) -> Rows:
-    return Rows(indptr, np.empty(entries, np.int32), np.empty(entries), width)
+class _Strided(NamedTuple):
+    """The memory under a matrix and its two steps, so that every layout shares one build."""
+
+    memory: Array
+    down: int
+    across: int
+    width: int
 
 
-def _flatten(matrix: Array) -> tuple[Array, int, int]:
-    """The memory under `matrix` and its two steps, so that every layout shares one build."""
+def _strided(matrix: Array) -> _Strided:
     if min(matrix.strides) < 0 or not matrix.flags.aligned:
         matrix = matrix.copy()
     down, across = (stride // matrix.itemsize for stride in matrix.strides)
     last = (matrix.shape[0] - 1) * down + (matrix.shape[1] - 1) * across
     size = last + 1 if matrix.size else 0
-    return as_strided(matrix, (size,), (matrix.itemsize,), writeable=False), down, across
+    memory = as_strided(matrix, (size,), (matrix.itemsize,), writeable=False)
+    return _Strided(memory, down, across, matrix.shape[1])
+
+
+_NOTHING_HIDDEN = _strided(np.zeros((0, 0), np.bool_))
+
+
+@helper
+def _cell(cells: _Strided, mask: _Strided, i: int, j: int) -> tuple[float, bool]:
+    """A cell's value, and whether it is observed."""
+    value = cells.memory[np.uintp(i * cells.down + j * cells.across)]
+    seen = value == value
+    if mask.width:
+        seen &= not mask.memory[np.uintp(i * mask.down + j * mask.across)]
+    return value, seen
 
 
 @Kernel
-def _count_observed(
-    tasks: int,
-    cells: Floats,
-    down: int,
-    across: int,
-    mask: Bools,
-    mask_down: int,
-    mask_across: int,
-    width: int,
-    out: Ints,
-) -> None:
-    for i in prange(len(out)):
-        row, hidden = cells[np.intp(i) * down :], mask[np.intp(i) * mask_down :]
+def _count_observed(task: int, tasks: int, cells: _Strided, mask: _Strided, out: Ints) -> None:
+    for i in range(*share(len(out), task, tasks)):
         count = 0
-        for j in range(width):
-            seen = not np.isnan(row[np.uintp(j * across)])
-            if len(mask):
-                seen &= not hidden[np.uintp(j * mask_across)]
-            count += seen
+        for j in range(cells.width):
+            count += _cell(cells, mask, i, j)[1]
         out[i] = count
 
 
 @Kernel
 def _copy_observed(
-    tasks: int,
-    cells: Floats,
-    down: int,
-    across: int,
-    mask: Bools,
-    mask_down: int,
-    mask_across: int,
-    width: int,
-    indptr: Ints,
-    cols: Ints,
-    values: Floats,
-) -> int:
-    """Returns the number of rows that have lost entries since they were counted."""
-    changed = 0
-    for i in prange(len(indptr) - 1):
-        row, hidden = cells[np.intp(i) * down :], mask[np.intp(i) * mask_down :]
-        at, stop, j = indptr[i], indptr[i + 1], 0
-        while at < stop and j < width:
+    task: int, tasks: int, cells: _Strided, mask: _Strided, out: CSR, lost: Ints
+) -> None:
+    """`lost` gets the entries that each row has lost since they were counted."""
+    for i in range(*share(len(lost), task, tasks)):
+        at, stop, j = out.indptr[i], out.indptr[i + 1], 0
+        while at < stop and j < cells.width:
             # Write every cell, and advance past the observed: a branch on random gaps is slow.
-            value = row[np.uintp(j * across)]
-            cols[np.uintp(at)], values[np.uintp(at)] = j, value
-            seen = not np.isnan(value)
-            if len(mask):
-                seen &= not hidden[np.uintp(j * mask_across)]
+            value, seen = _cell(cells, mask, i, j)
+            out.cols[np.uintp(at)], out.values[np.uintp(at)] = j, value
             at += seen
             j += 1
-        changed += at < stop
-    return changed
+        lost[i] = stop - at
 
 
-@serial
-def _digests(indptr: Ints, cols: Ints, values: Floats) -> Array:
-    out = np.zeros(len(indptr) - 1, np.uint64)
-    for i in range(len(out)):
-        for at in range(indptr[i], indptr[i + 1]):
-            bits = np.float32(values[at] + 0.0).view(np.uint32)  # The sum turns −0 into 0.
-            mixed = (np.uint64(cols[at]) << np.uint64(32) | bits) * np.uint64(0x9E3779B97F4A7C15)
+@Kernel
+def _digests(task: int, tasks: int, X: CSR, out: Array) -> None:
+    for i in range(*share(len(out), task, tasks)):
+        for at in range(X.indptr[i], X.indptr[i + 1]):
+            bits = np.float32(X.values[at] + 0.0).view(np.uint32)  # The sum turns −0 into 0.
+            mixed = (np.uint64(X.cols[at]) << np.uint64(32) | bits) * np.uint64(0x9E3779B97F4A7C15)
             mixed = (mixed ^ mixed >> np.uint64(32)) * np.uint64(0x9E3779B97F4A7C15)
             out[i] += mixed ^ mixed >> np.uint64(29)
-    return out
-
-
-@serial
-def _put(indptr: Ints, cols: Ints, values: Floats, out: Floats) -> None:
-    for i in range(len(indptr) - 1):
-        for at in range(np.uintp(indptr[i]), np.uintp(indptr[i + 1])):
-            out[i, np.uintp(cols[at])] = values[at]
 
 
 @Kernel
-def _list_gaps(
-    tasks: int, indptr: Ints, cols: Ints, width: int, gap_indptr: Ints, gap_cols: Ints
-) -> None:
-    for task in prange(tasks):
-        last_seen_in = np.full(width, -1)
-        for i in range(*share(len(indptr) - 1, task, tasks)):
-            at, stop, j = gap_indptr[i], gap_indptr[i + 1], 0
-            if at < stop:
-                for col in cols[indptr[i] : indptr[i + 1]]:
-                    last_seen_in[np.uintp(col)] = i
-            while at < stop:
-                gap_cols[np.uintp(at)] = j
-                at += last_seen_in[j] != i
-                j += 1
+def _put(task: int, tasks: int, X: CSR, out: Floats) -> None:
+    for i in range(*share(len(X.indptr) - 1, task, tasks)):
+        for at in range(np.uintp(X.indptr[i]), np.uintp(X.indptr[i + 1])):
+            out[i, np.uintp(X.cols[at])] = X.values[at]
 
 
 @Kernel
-def _transpose(
-    tasks: int,
-    indptr: Ints,
-    cols: Ints,
-    values: Floats,
-    out_indptr: Ints,
-    out_cols: Ints,
-    out_values: Floats,
-) -> None:
-    """A counting sort, in which each task places its own share of the rows."""
-    height, width = len(indptr) - 1, len(out_indptr) - 1
-    cursors = np.zeros((tasks, width), np.intp)
-    for task in prange(tasks):
-        start, stop = share(height, task, tasks)
-        for at in range(indptr[start], indptr[stop]):
-            cursors[task, cols[at]] += 1
-    placed = 0
-    for j in range(width):
-        for part in range(tasks):
-            cursors[part, j], placed = placed, placed + cursors[part, j]
-        out_indptr[j + 1] = placed
-    for task in prange(tasks):
-        for i in range(*share(height, task, tasks)):
-            for at in range(indptr[i], indptr[i + 1]):
-                to = cursors[task, cols[at]]
-                out_cols[to], out_values[to] = i, values[at]
-                cursors[task, cols[at]] = to + 1
+def _list_gaps(task: int, tasks: int, X: CSR, scratch: Ints, out: CSR) -> None:
+    last_seen_in = scratch[task]
+    for i in range(*share(len(X.indptr) - 1, task, tasks)):
+        at, stop, j = out.indptr[i], out.indptr[i + 1], 0
+        if at < stop:
+            for col in entries_of(X, i)[0]:
+                last_seen_in[np.uintp(col)] = i
+        while at < stop:
+            out.cols[np.uintp(at)] = j
+            at += last_seen_in[j] != i
+            j += 1
+
+
+@Kernel
+def _count_columns(task: int, tasks: int, X: CSR, counts: Ints) -> None:
+    start, stop = share(len(X.indptr) - 1, task, tasks)
+    for col in X.cols[X.indptr[start] : X.indptr[stop]]:
+        counts[task, np.uintp(col)] += 1
+
+
+@Kernel
+def _place(task: int, tasks: int, X: CSR, cursors: Ints, out: CSR) -> None:
+    for i in range(*share(len(X.indptr) - 1, task, tasks)):
+        for at in range(np.uintp(X.indptr[i]), np.uintp(X.indptr[i + 1])):
+            to = np.uintp(cursors[task, np.uintp(X.cols[at])])
+            out.cols[to], out.values[to] = i, X.values[at]
+            cursors[task, np.uintp(X.cols[at])] += 1

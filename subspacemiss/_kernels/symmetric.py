@@ -6,51 +6,35 @@ run next then take up to five times as long.
 
 import numpy as np
 
-from .._types import Floats
-from .blocks import aligned, combine, dot, padded
-from .launch import helper, serial
-from .products import transposed_product
+from .._types import Floats, Ints
+from .blocks import combine, dot
+from .build import helper
+from .launch import Kernel
 from .simd import LANES, fma, load, store
 
-# From this size on, LAPACK's blocking gains more than its threads cost.
-_LAPACK_SIZE = 500
 _EPSILON = np.finfo(float).eps
 
 
-def eigh(matrix: Floats) -> tuple[Floats, Floats]:
-    """The eigenvalues, descending, and the eigenvectors in columns."""
-    size, scale = len(matrix), np.abs(matrix).max(initial=0) or 1.0
-    if not 0 < size < _LAPACK_SIZE:
-        values, vectors = np.linalg.eigh(matrix)
-        return values[::-1], vectors[:, ::-1]
-    rows = padded(np.eye(size))
-    values = _eigh(padded(matrix / scale), rows)
-    order = np.argsort(-values, kind="stable")
-    return scale * values[order], rows[order, :size].T
+@Kernel
+def diagonalise(
+    _: int, __: int, A: Floats, rows: Floats, every: Ints, work: Floats, bands: Floats
+) -> None:
+    """Leave the eigenvalues in `bands[0]`, and turn the identity `rows` into the eigenvectors.
 
-
-def gram_eigh(A: Floats) -> tuple[Floats, Floats]:
-    """`eigh` of AᵀA."""
-    return eigh(transposed_product(A, A)[: A.shape[1], : A.shape[1]])
-
-
-@serial
-def _eigh(A: Floats, rows: Floats) -> Floats:
-    diagonal, coupling = np.empty(len(A)), np.zeros(len(A))
-    _tridiagonalise(A, rows, diagonal, coupling)
-    _diagonalise(diagonal, coupling, rows)
-    return diagonal
+    `bands[1]` starts as zeros, and ends as what is left off the diagonal.
+    """
+    _tridiagonalise(A, rows, every, work, bands)
+    _diagonalise(bands[0], bands[1], rows)
 
 
 @helper
-def _tridiagonalise(A: Floats, rows: Floats, diagonal: Floats, coupling: Floats) -> None:
+def _tridiagonalise(A: Floats, rows: Floats, every: Ints, work: Floats, bands: Floats) -> None:
     """Reflect A into tridiagonal form, and apply each reflection I − v vᵀ to `rows`."""
     size, width = A.shape
-    work, every = aligned(3, width), np.arange(size, dtype=np.int32)
-    v, w, mixed = work[0], work[1], work[2]
+    v, w, mixed, diagonal, coupling = work[0], work[1], work[2], bands[0], bands[1]
     for k in range(size):
         diagonal[k], below, start = A[k, k], every[k + 1 :], (k + 1) // LANES * LANES
-        work[:] = 0
+        v[:] = w[:] = mixed[:] = 0
         for j in below:
             v[j] = A[k, j]
         length = np.sqrt(dot(work, 0, work, 0, width))

@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._kernels.blocks import aligned
-from .._kernels.lanczos import lanczos_steps
-from .._kernels.products import transposed_product
+from .._kernels.lanczos import Krylov, lanczos_steps
+from .._kernels.padding import aligned
 from .._kernels.rows import Rows
-from .._kernels.symmetric import eigh
 from .._types import Floats, Ints
+from .._warnings import ConvergenceWarning, warn
+from .products import transposed_product
+from .symmetric import eigh
 
 # A Ritz pair has converged when its residual is this share of its eigenvalue.
 _TOLERANCE = 1e-8
@@ -62,8 +63,10 @@ def leading_operator_eigenpairs(Z: Rows, diagonal: Floats, count: int, noise: Fl
         values, vectors = linalg.eigsh(
             operator, count, which="LA", v0=noise[:size], tol=1e-12, maxiter=_RESTARTS, **seed
         )
-    except linalg.ArpackNoConvergence as partial:  # The others lie in a crowd and mean nothing.
+    except linalg.ArpackNoConvergence as partial:
         values, vectors = partial.eigenvalues, partial.eigenvectors
+        message = f"only {len(values)} of {count} eigenvectors converged; the others are left out"
+        warn(message, ConvergenceWarning)
     order = np.argsort(-values)
     return _embed(Eigenpairs(scale * (values[order] - 1), vectors[:, order]), support, Z.width)
 
@@ -95,7 +98,7 @@ def _by_lanczos(
         return results
 
     room = limits.max() + _PROBE_STEPS + 1
-    vectors = aligned(n * room, sizes.max()).reshape(n, room, -1)
+    vectors = aligned(n, room, sizes.max())
     diagonals, couplings = np.zeros((2, n, room))
     table = np.array([np.resize(support, matrices.shape[1]) for support in supports])
 
@@ -121,10 +124,7 @@ def _by_lanczos(
 
     waiting: dict[int, Eigenpairs] = {}
     while (active := np.flatnonzero(spans[:, 0] < spans[:, 1])).size:
-        work = (spans[:, 1] - spans[:, 0]) @ sizes**2 // 8
-        lanczos_steps(
-            work, active, matrices, table, sizes, spans, noise, vectors, diagonals, couplings
-        )
+        lanczos_steps(Krylov(matrices, table, sizes, vectors, diagonals, couplings), spans, noise)
         for c in active.tolist():
             (start, stop), last = spans[c], counts[c] - 1
             spans[c] = stop
@@ -132,7 +132,7 @@ def _by_lanczos(
                 pairs, probed = waiting.pop(c), ritz(c, start, stop, 0, 0).values[0]
                 if probed <= (pairs.values + slack(c, pairs.values))[-1]:
                     found = transposed_product(vectors[c, :start], pairs.vectors)
-                    results[c] = Eigenpairs(pairs.values, found[: sizes[c], : counts[c]])
+                    results[c] = Eigenpairs(pairs.values, found[: sizes[c]])
             # The last pair converges last, so it is the cheap one to watch.
             elif converged(c, ritz(c, 0, stop, last, last)) and converged(
                 c, pairs := ritz(c, 0, stop, 0, last)

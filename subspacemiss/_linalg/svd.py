@@ -5,18 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._kernels.blocks import aligned, padded
-from .._kernels.products import product, transposed_product
 from .._kernels.rows import Rows
-from .._kernels.symmetric import eigh
 from .._types import Floats
+from .products import product, transposed_product
+from .symmetric import eigh
 
 # A Gram matrix cannot resolve eigenvalues below this share of its largest.
 _RESOLUTION = 1e-14
 
 
 class LowRank(NamedTuple):
-    """u diag(s) vᵀ. The orthonormal `u` and `v` are padded with zero columns, and `s` is not."""
+    """u diag(s) vᵀ, with orthonormal `u` and `v`."""
 
     u: Floats
     s: Floats
@@ -29,9 +28,6 @@ class LowRank(NamedTuple):
     @property
     def rank(self) -> int:
         return len(self.s)
-
-    def scaled_v(self, weights: Floats) -> Floats:
-        return np.multiply(self.v, padded(weights), out=aligned(*self.v.shape))
 
     def scaled(self, factor: float) -> "LowRank":
         return self._replace(s=factor * self.s)
@@ -67,7 +63,7 @@ class Sketch(NamedTuple):
     def shrunk(self, penalty: float, rank: int) -> LowRank:
         """The leading `rank` terms, with `penalty` off each singular value."""
         u = product(self.span, self.rotation[:, :rank])
-        return LowRank(u, self.s[:rank] - penalty, padded(self.v[:, :rank]))
+        return LowRank(u, self.s[:rank] - penalty, self.v[:, :rank])
 
 
 def sketch(sparse: Rows, terms: Sequence[LowRank], guess: Floats) -> Sketch:
@@ -75,22 +71,22 @@ def sketch(sparse: Rows, terms: Sequence[LowRank], guess: Floats) -> Sketch:
 
     A guess that spans every column must be orthonormal, and gives the exact SVD.
     """
-    guess, size = padded(guess), guess.shape[1]
     terms = [term for term in terms if term.rank]
-    span = product(sparse, guess)
-    for term in terms:
-        product(term.u, transposed_product(term.scaled_v(term.s), guess), add_to=span)
+    span = _times(sparse, terms, guess)
     gram = transposed_product(span, span)
-    if size == sparse.width:
-        squares, vectors = eigh(gram[:size, :size])
+    if guess.shape[1] == sparse.width:
+        squares, vectors = eigh(gram)
         s = np.sqrt(np.maximum(squares, 1e-300))
-        vectors = np.vstack([vectors, np.zeros((len(gram) - size, size))])
-        return Sketch(span, vectors / s, s, product(guess, vectors)[:, :size])
-
+        return Sketch(span, vectors / s, s, product(guess, vectors))
     image = transposed_product(sparse, span)
-    for term in terms:
-        product(term.scaled_v(term.s), transposed_product(term.u, span), add_to=image)
+    for u, s, v in terms:
+        image += product(v, s[:, np.newaxis] * transposed_product(u, span))
     return _project(span, gram, image)
+
+
+def _times(sparse: Rows, terms: Sequence[LowRank], B: Floats) -> Floats:
+    pairs = [(u, s[:, np.newaxis] * transposed_product(v, B)) for u, s, v in terms]
+    return product(sparse, B, *pairs)
 
 
 def factored_svd(A: Floats, B: Floats) -> Sketch:
@@ -108,8 +104,7 @@ def _project(span: Floats, gram: Floats, image: Floats) -> Sketch:
     whitener = vectors * np.outer(unit, 1 / roots)
     image = product(image, whitener)
     s, vectors = _square_roots(transposed_product(image, image))
-    rotation = product(whitener, vectors)[:, : len(s)]
-    return Sketch(span, rotation, s, product(image, vectors / s)[:, : len(s)])
+    return Sketch(span, product(whitener, vectors), s, product(image, vectors / s))
 
 
 def _square_roots(gram: Floats) -> tuple[Floats, Floats]:

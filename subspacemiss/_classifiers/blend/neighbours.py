@@ -1,17 +1,16 @@
 """A kernel density for each class, which finds the modes that one subspace misses."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
+from ..._cached import cached
 from ..._data.table import RowsTable
 from ..._density.gaussians import Gaussians
-from ..._kernels.blocks import aligned_singles
-from ..._kernels.densities import PANEL_ROWS, log_density_sums
-from ..._kernels.posterior import packed_size, posterior
-from ..._kernels.products import times
+from ..._kernels.densities import log_density_sums, reference_panels
 from ..._kernels.rows import Rows
+from ..._linalg.products import product
+from ..._linalg.subspaces import packed_size
 from ..._result import Record, shaped
 from ..._types import Floats, Ints
 
@@ -38,22 +37,14 @@ class Neighbours(Record):
         sums = np.where(self.sizes > 0, sums, sums[:, self.sizes > 0].min(axis=1, keepdims=True))
         return sums - np.log(np.maximum(self.sizes, 1))
 
-    @cached_property
+    @cached
     def _codes(self) -> Ints:
         return np.repeat(np.arange(len(self.sizes), dtype=np.int32), self.sizes)
 
-    @cached_property
+    @cached
     def _panels(self) -> Floats:
-        n, p = self.means.shape
-        panels = aligned_singles(-(-n // PANEL_ROWS), p, 3, PANEL_ROWS)
-        panels[-1] = 0
-        widths = (self.bandwidth * self.vagueness**self.focus).astype(np.float32)
-        for panel, start in zip(panels, range(0, n, PANEL_ROWS), strict=True):
-            part = slice(start, start + PANEL_ROWS)
-            variances = self.variances[part] + widths
-            for slot, values in enumerate((self.means[part], 1 / variances, np.log(variances))):
-                panel[:, slot, : len(values)] = values.T
-        return panels
+        widths = self.bandwidth * self.vagueness**self.focus
+        return reference_panels(self.means, self.variances, widths)
 
     def _check(self) -> None:
         if self.sizes.min() < 0 or not 0 < sum(self.sizes.tolist()) == len(self.means):
@@ -73,11 +64,11 @@ def fill_neighbours(rows: Rows, codes: Ints, model: Gaussians) -> Neighbours:
         members, W = rows.take(np.flatnonzero(codes == code)), model.loadings[code].T
         for _, block in RowsTable(members).blocks(packed_size(k) + 4 * rows.width):
             own = np.full(len(block), code, np.int32)
-            found = posterior(block, own, model.spaces, np.full(c, model.noise))
-            spread = np.maximum(found.moments[:, diagonal] - found.means[:, :k] ** 2, 0)
+            z, moments = model.spaces.moments(block, own, model.noise)
+            spread = np.maximum(moments[:, diagonal] - z**2, 0)
             f, v = means[start : start + len(block)], variances[start : start + len(block)]
-            f[:] = times(found.means, W) + model.means[code]
-            v[:] = times(spread, W**2) + model.noise + model.holes[code]
+            f[:] = product(z, W) + model.means[code]
+            v[:] = product(spread, W**2) + model.noise + model.holes[code]
             block.put(f)
             block.with_values(np.zeros(len(block.cols))).put(v)
             start += len(block)

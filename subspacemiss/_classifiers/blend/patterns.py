@@ -6,15 +6,14 @@ training rows' gets no evidence from them.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
+from ..._cached import cached
 from ..._columns.statistics import holes
 from ..._data.table import RowsTable
-from ..._kernels.blocks import padded
-from ..._kernels.products import product
 from ..._kernels.rows import Rows
+from ..._linalg.products import product
 from ..._result import Record, shaped
 from ..._types import Floats, Ints
 
@@ -35,20 +34,20 @@ class Patterns(Record):
         out, starts = np.empty((len(block), len(self.sizes))), np.cumsum(self.sizes) - self.sizes
         log_odds, log_empty, log_random = self._logs
         for span, part in RowsTable(block).blocks(len(self.rates)):
-            logs = product(part.pattern, log_odds)[:, : len(self.rates)] + log_empty
+            logs = product(part.pattern, log_odds) + log_empty
             random = log_random[part.counts, np.newaxis]
             top = np.maximum(logs.max(axis=1, keepdims=True), random)
             sums = np.add.reduceat(np.exp(np.maximum(logs - top, -600)), starts, axis=1)
             out[span] = np.log(sums / self.sizes + np.exp(np.maximum(random - top, -600)))
         return out
 
-    @cached_property
+    @cached
     def _logs(self) -> tuple[Floats, Floats, Floats]:
         p = self.rates.shape[1]
         # With any rate as likely as any other, each count of entries has probability 1 / (p + 1).
         log_choices = np.append(0, np.log(np.arange(p, 0, -1) / np.arange(1, p + 1)).cumsum())
         log_gaps = np.log1p(-self.rates)
-        log_odds = padded((np.log(self.rates) - log_gaps).T)
+        log_odds = (np.log(self.rates) - log_gaps).T
         return log_odds, log_gaps.sum(axis=1), np.log(_RANDOM_SHARE / (p + 1)) - log_choices
 
     def _check(self) -> None:

@@ -6,16 +6,16 @@ root, which puts new rows and fitted ones on one scale.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
+from ..._cached import cached
 from ..._completion.path import Correction
 from ..._completion.solver import Solver
-from ..._kernels.products import times, transposed_product
-from ..._kernels.restricted import Subspaces, coefficients, unit_ridge
 from ..._kernels.rows import Rows
-from ..._kernels.symmetric import gram_eigh
+from ..._linalg.products import product, transposed_product
+from ..._linalg.subspaces import Subspaces, ridge_coefficients
+from ..._linalg.symmetric import gram_eigh
 from ..._result import Record, shaped
 from ..._types import Floats, Ints
 
@@ -31,11 +31,11 @@ class Vertex(Record):
     intercepts: Floats = shaped("classes")
 
     def scores(self, block: Rows) -> Floats:
-        return times(coefficients(block, self._space), self.weights) + self.intercepts
+        return product(self._space.coefficients(block), self.weights) + self.intercepts
 
-    @cached_property
+    @cached
     def _space(self) -> Subspaces:
-        return unit_ridge(self.loadings)
+        return Subspaces([self.loadings], ridge=1.0)
 
 
 class VertexRegression:
@@ -50,22 +50,22 @@ class VertexRegression:
         self._loadings = Correction().loadings(z, penalty)
 
         labelled = np.flatnonzero(codes >= 0)
-        factors = coefficients(rows.take(labelled), self._loadings)[:, : z.rank]
+        factors = ridge_coefficients(rows.take(labelled), self._loadings)
         self._mean = factors.mean(axis=0)
         fills = (factors - self._mean) * np.sqrt(z.s)
         values, axes = gram_eigh(fills)
         self._values, self._axes = np.maximum(values, 0), axes * np.sqrt(z.s)[:, np.newaxis]
-        self._features = times(fills, axes)
+        self._features = product(fills, axes)
         self._targets = (codes[labelled, np.newaxis] == np.arange(n_classes)).astype(float)
 
     def fit(self, ridge: float, copies: Ints) -> tuple[Vertex, Floats]:
         """`ridge` is a share of the rows' mean squared length. A row's `copies` leave with it."""
-        (n, c), k = self._targets.shape, len(self._values)
+        n = len(self._targets)
         inverse = 1 / (self._values + ridge * (self._values.sum() / n or 1.0))
-        weights = inverse[:, np.newaxis] * transposed_product(self._features, self._targets)[:k, :c]
+        weights = inverse[:, np.newaxis] * transposed_product(self._features, self._targets)
         prior = self._targets.mean(axis=0)
-        errors = self._targets - prior - times(self._features, weights)
+        errors = self._targets - prior - product(self._features, weights)
         leverages = 1 / n + (self._features**2 * inverse).sum(axis=1, keepdims=True)
-        slopes = times(self._axes, weights).copy()
+        slopes = product(self._axes, weights).copy()
         model = Vertex(loadings=self._loadings, weights=slopes, intercepts=-self._mean @ slopes)
         return model, self._targets - prior - errors / (1 - copies[:, np.newaxis] * leverages)

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._data.table import RowsTable
-from ..._kernels.restricted import explained, subspaces
 from ..._kernels.rows import Rows
+from ..._linalg.subspaces import Subspaces
 from ..._types import Curve, Floats, Ints
-from .nearest import Contest
+from .nearest import ResidualTest
 
 # The smooth error counts a margin as a near miss within this share of the margins' spread.
 _SMOOTHING = 0.15
@@ -19,7 +19,7 @@ class Fold(NamedTuple):
     """A model's bases and rules, with rows that it has not seen."""
 
     bases: Sequence[Floats]
-    contest: Callable[[Rows], Contest]
+    test: Callable[[Rows], ResidualTest]
     rows: Rows
     codes: Ints
 
@@ -48,16 +48,16 @@ def choose_directions(folds: list[Fold], rng: np.random.Generator) -> tuple[int,
 
 def _margins_by_rank(fold: Fold, limit: int) -> Floats:
     """By how much each row's class leads its closest rival, at each rank from one factorisation."""
-    spaces = subspaces([basis[:, :limit] for basis in fold.bases])
+    spaces = Subspaces([basis[:, :limit] for basis in fold.bases])
     out = np.empty((limit, len(fold.rows)))
     for span, block in RowsTable(fold.rows).blocks(3 * len(fold.bases) * limit):
-        contest, own = fold.contest(block), (np.arange(len(block)), fold.codes[span])
-        removed = np.pad(explained(block, spaces).cumsum(axis=2), [(0, 0), (0, 0), (1, 0)])
+        test, own = fold.test(block), (np.arange(len(block)), fold.codes[span])
+        removed = np.pad(spaces.explained(block).cumsum(axis=2), [(0, 0), (0, 0), (1, 0)])
         left = block.sums(block.values**2)[:, np.newaxis, np.newaxis] - removed
         for rank in range(1, limit + 1):
-            directions = contest.directions(np.clip(block.counts - 1, 1, rank))
+            directions = test.directions(np.clip(block.counts - 1, 1, rank))
             squares = np.take_along_axis(left, directions[..., np.newaxis], axis=2)[..., 0]
-            scores = contest.scores(squares, directions)
+            scores = test.scores(squares, directions)
             true, scores[own] = scores[own], -np.inf
             out[rank - 1, span] = true - scores.max(axis=1)
     return out

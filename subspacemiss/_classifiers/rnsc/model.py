@@ -1,19 +1,17 @@
 """Chi's robust nearest subspace classifier."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 
+from ..._cached import cached
 from ..._data.labels import Labels, as_labels, check_observed
 from ..._data.read import as_table
 from ..._data.table import Table
-from ..._kernels.blocks import padded
 from ..._kernels.launch import threads
-from ..._kernels.pivoted import squared_residuals
-from ..._kernels.restricted import Subspaces, fit_rows, subspaces
 from ..._kernels.rows import Rows
+from ..._linalg.subspaces import Subspaces
 from ..._options import check_count, check_positive
 from ..._progress import progress_bar
 from ..._result import shaped
@@ -23,14 +21,14 @@ from ..._types import Bools, Floats, Ints, Seed
 from ..base import Classifier, check_model, common_fields, training_set
 from .class_subspaces import Estimator, estimate_subspaces
 from .directions import Fold, choose_directions
-from .nearest import Contest, coverage
+from .nearest import ResidualTest, coverage
 
 _LARGEST_TUNED_RANK = 48
 _FOLDS, _HELD_OUT_ROWS = 5, 1500
 # A row with no more entries than the rank gets one direction for this many entries.
 _ENTRIES_PER_DIRECTION = 8
 # A first try in float32 pays for a block of so many entries, and so many more for each direction.
-_ROUGH_ENTRIES, _ROUGH_SURPLUS = 20_000, 4
+_FLOAT32_ENTRIES, _FLOAT32_SURPLUS = 20_000, 4
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -67,37 +65,35 @@ class RNSCModel(Classifier):
     def rank(self) -> int:
         return max(basis.shape[1] for basis in self.bases)
 
-    @cached_property
+    @cached
     def _spaces(self) -> Subspaces:
-        return subspaces(self.bases)
+        return Subspaces(self.bases)
 
-    @cached_property
-    def _rough_spaces(self) -> Subspaces:
-        return self._spaces.rough()
+    @cached
+    def _float32_spaces(self) -> Subspaces:
+        return self._spaces.in_float32()
 
-    @cached_property
+    @cached
     def _coverage(self) -> Floats | None:
-        cover = coverage(self.observed, self.noise)
-        return None if cover is None else padded(cover)
+        return coverage(self.observed, self.noise)
 
-    def _contest(self, block: Rows) -> Contest:
-        return Contest(block, self._spaces.ranks, self.means, self._coverage)
+    def _residual_test(self, block: Rows) -> ResidualTest:
+        return ResidualTest(block, self._spaces.ranks, self.means, self._coverage)
 
     def _scores(self, block: Rows, exact: bool = False) -> Floats:
-        contest = self._contest(block)
+        test = self._residual_test(block)
         wanted = np.interp(block.counts, *self.schedule).astype(np.intp)
-        directions = contest.directions(wanted)
-        if exact or len(block.cols) < _ROUGH_ENTRIES + _ROUGH_SURPLUS * wanted.sum():
-            return contest.scores(squared_residuals(block, self._spaces, directions), directions)
-        fits = fit_rows(block, self._rough_spaces, directions)
-        scores, close = contest.rough_scores(fits, directions)
+        directions = test.directions(wanted)
+        if exact or len(block.cols) < _FLOAT32_ENTRIES + _FLOAT32_SURPLUS * wanted.sum():
+            return test.scores(self._spaces.squared_residuals(block, directions), directions)
+        fits = self._float32_spaces.fit(block, directions)
+        scores, close = test.float32_scores(fits, directions)
         if len(close):
             scores[close] = self._scores(block.take(close), exact=True)
         return scores
 
     def _residuals(self, block: Rows) -> Floats:
-        directions = np.tile(self._spaces.ranks, (len(block), 1))
-        return np.sqrt(squared_residuals(block, self._spaces, directions))
+        return np.sqrt(self._spaces.squared_residuals(block))
 
     @property
     def _scratch(self) -> int:
@@ -233,7 +229,7 @@ def _fit_tuned(
         return _fit(table, labels, estimator._replace(rank=1), rng)
     models = [_fit(table, labels.without(rows), estimator, rng) for rows in held_out]
     parts = [
-        Fold(model.bases, model._contest, table.take(rows), labels.codes[rows])
+        Fold(model.bases, model._residual_test, table.take(rows), labels.codes[rows])
         for model, rows in zip(models, held_out, strict=True)
     ]
     rank, schedule, curve = choose_directions(parts, rng)

@@ -7,9 +7,9 @@ thereby ranked by their residuals alone.
 
 import numpy as np
 
-from ..._kernels.products import product
-from ..._kernels.restricted import Fits
 from ..._kernels.rows import Rows
+from ..._linalg.products import product
+from ..._linalg.subspaces import Fits
 from ..._types import Bools, Floats, Ints
 
 # A squared residual below this share of the row's is rounding.
@@ -17,18 +17,18 @@ _ZERO = 1e-24
 # The score of a class with no degree of freedom left.
 _HOPELESS = -1e6
 # A hundred times float32's rounding, since `Fits.accuracy` is only an estimate.
-_ROUGH_ERROR = 1e-5
+_FLOAT32_ERROR = 1e-5
 
 
 def coverage(observed: Bools, noise: Floats) -> Floats | None:
-    """What `Contest` sums over a row's columns; None if the classes all observed the same ones."""
+    """What `ResidualTest` sums over a row's columns; None if all classes observed the same."""
     if (observed == observed[0]).all():
         return None
     return np.hstack([observed.T, observed.T * noise[:, np.newaxis]])
 
 
-class Contest:
-    """A block of rows before the classes. Arrays have shape (rows, classes)."""
+class ResidualTest:
+    """Compares the classes' residuals on a block of rows. Arrays have shape (rows, classes)."""
 
     def __init__(self, block: Rows, ranks: Ints, means: Floats, cover: Floats | None) -> None:
         self._block, self._ranks, self._means = block, ranks, means
@@ -41,7 +41,7 @@ class Contest:
         if cover is not None:
             sums = product(block.pattern, cover)
             self._shared = sums[:, :c].astype(np.intp)
-            total_noise = np.where(self._shared, sums[:, c : 2 * c], 1)
+            total_noise = np.where(self._shared, sums[:, c:], 1)
             self._noise = total_noise / np.maximum(self._shared, 1)
             self._foreign = self._square - product(block.with_values(block.values**2), cover)[:, :c]
 
@@ -57,19 +57,19 @@ class Contest:
         safe = np.maximum(freedom, 1)
         own = np.maximum(squares - self._foreign, _ZERO * self._square + 1e-300)
         # Close to the logarithm of f over the 5% point of χ² with f degrees of freedom.
-        caution = 1.645 * np.sqrt(2 / safe) + 2 / safe
-        scores = np.where(freedom > 0, -np.log(own / (safe * self._noise)) - caution, _HOPELESS)
+        margin = 1.645 * np.sqrt(2 / safe) + 2 / safe
+        scores = np.where(freedom > 0, -np.log(own / (safe * self._noise)) - margin, _HOPELESS)
         return self._break_ties(scores)
 
-    def rough_scores(self, fits: Fits, directions: Ints) -> tuple[Floats, Ints]:
+    def float32_scores(self, fits: Fits, directions: Ints) -> tuple[Floats, Ints]:
         """Scores from fits in float32, and the rows whose winner its rounding may have decided."""
         scores = self.scores(fits.squares, directions)
-        doubt = _ROUGH_ERROR / np.maximum(fits.accuracy, _ROUGH_ERROR)
+        rounding = _FLOAT32_ERROR / np.maximum(fits.accuracy, _FLOAT32_ERROR)
         leads = scores == scores.max(axis=1, keepdims=True)
-        worst = self.scores(fits.squares * (1 + np.where(leads, doubt, -doubt)), directions)
+        worst = self.scores(fits.squares * (1 + np.where(leads, rounding, -rounding)), directions)
         leader = np.where(leads, worst, np.inf).min(axis=1, keepdims=True)
         overtaken = (worst >= leader).sum(axis=1) > 1
-        return scores, np.flatnonzero(overtaken | (doubt == 1).any(axis=1))
+        return scores, np.flatnonzero(overtaken | (rounding == 1).any(axis=1))
 
     def _break_ties(self, scores: Floats) -> Floats:
         """Subspaces cannot judge a row of one entry, or of zeros. The nearest mean can."""
