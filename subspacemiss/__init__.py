@@ -8,7 +8,7 @@ from ._classifiers.rnsc.diagnosis import Diagnosis, diagnose
 from ._classifiers.rnsc.model import RNSCModel, fit_rnsc, residuals
 from ._completion.completion import Completion, complete, impute
 from ._covariance import covariance
-from ._storage.archive import load, save
+from ._storage.files import load, save
 from ._warnings import ConvergenceWarning, EmptyColumnWarning
 
 __version__ = "0.1.0"

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from ._columns.schema import read_numbers
 from ._columns.statistics import about_means, column_sums
-from ._data.read import as_table
 from ._kernels.columns import add_column_sums
 from ._kernels.launch import threads
 from ._kernels.pairs import add_pair_sums, finish_pair_sums
@@ -46,7 +46,7 @@ def covariance(
            [4., 8.]])
     """
     check_positive("delta", delta, at_most=1)
-    table = as_table(X)
+    table, _ = read_numbers(X)
     p = table.n_features
     advice = "Select fewer columns, or get the leading directions from complete"
     require_memory(8 * p * p, f"the covariance of {p:,} features", advice)

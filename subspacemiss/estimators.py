@@ -155,7 +155,7 @@ class RNSCClassifier(_Classifier):
 
         with threads(self.workers):
             like = np.empty(len(self.classes_))
-            scores = np.asarray(model._read(X).map(decide, like, model._scratch))
+            scores = np.asarray(model.schema.read(X).map(decide, like, model._scratch))
         return scores[:, 1] - scores[:, 0] if len(like) == 2 else scores
 
     def __sklearn_tags__(self) -> Any:

@@ -1,6 +1,5 @@
 import json
 import os
-from dataclasses import fields
 from pathlib import Path
 
 import naive
@@ -10,6 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import subspacemiss as sm
+from subspacemiss._storage.records import flatten
 
 X, y, X_new, _ = naive.planted_classes(60, 8)
 EVERY_FIT = [*naive.FITS, lambda X, y: sm.complete(X)]
@@ -34,9 +34,7 @@ def test_a_round_trip_changes_nothing(fit, labels, tmp_path):
     loaded = sm.load(tmp_path / "model")
     assert (os.listdir(tmp_path), repr(loaded)) == (["model"], repr(model))
     assert_array_equal(naive.outputs(loaded, X_new), naive.outputs(model, X_new))
-    for field in fields(model):
-        if not hasattr(value := getattr(model, field.name), "_check"):
-            np.testing.assert_equal(getattr(loaded, field.name), value)
+    np.testing.assert_equal(flatten(loaded), flatten(model))
     if not isinstance(model, sm.Completion):
         assert_array_equal(sm.predict(loaded, X_new), sm.predict(model, X_new), strict=True)
 
@@ -88,7 +86,7 @@ def test_damage_is_reported_or_harmless(tmp_path):
             loaded = sm.load(path)
         except ValueError:
             continue
-        np.testing.assert_equal(loaded.__getstate__(), expected.__getstate__())
+        np.testing.assert_equal(flatten(loaded), flatten(expected))
 
 
 def test_foreign_and_newer_files(tmp_path):
@@ -97,9 +95,9 @@ def test_foreign_and_newer_files(tmp_path):
     for name in ("arrays.npz", "text"):
         with pytest.raises(ValueError, match="foreign"):
             sm.load(tmp_path / name)
-    header = np.frombuffer(b'{"format": "subspacemiss", "version": 2}', np.uint8)
+    header = np.frombuffer(b'{"format": "subspacemiss", "version": 99}', np.uint8)
     np.savez(tmp_path / "new.npz", subspacemiss_header=header)
-    with pytest.raises(ValueError, match="version 2, newer"):
+    with pytest.raises(ValueError, match="version 99, newer"):
         sm.load(tmp_path / "new.npz")
     with pytest.raises(FileNotFoundError):
         sm.load(tmp_path / "absent.npz")

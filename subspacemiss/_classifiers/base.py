@@ -1,21 +1,20 @@
 """What the classifiers share, and the functions that apply any of them."""
 
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
+from .._columns.schema import Schema
 from .._data.labels import Labels, as_labels
-from .._data.read import as_table
 from .._data.table import Table
 from .._kernels.launch import threads
 from .._kernels.rows import Rows
-from .._result import Result, shaped
+from .._record import shaped
+from .._result import Result
 from .._tuning.calibration import best_class, softmax
 from .._types import Array, Floats, Ints
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Classifier(Result):
     classes: Array = shaped("classes", "biufUSO")
     #: The training rows of each class that had an observed entry.
@@ -80,7 +79,9 @@ def predict(model: Classifier, X: Any, *, workers: int | None = None) -> Array:
     """
     check_model(model, Classifier, "predict")
     with threads(workers):
-        return model._read(X).map(model._labels, np.empty((), model.classes.dtype), model._scratch)
+        return model.schema.read(X).map(
+            model._labels, np.empty((), model.classes.dtype), model._scratch
+        )
 
 
 def predict_proba(model: Classifier, X: Any, *, workers: int | None = None) -> Floats:
@@ -113,7 +114,7 @@ def predict_proba(model: Classifier, X: Any, *, workers: int | None = None) -> F
         )
     with threads(workers):
         like = np.empty(len(model.classes))
-        return model._read(X).map(model._probabilities, like, model._scratch)
+        return model.schema.read(X).map(model._probabilities, like, model._scratch)
 
 
 def check_model(model: object, kind: type, function: str) -> None:
@@ -122,18 +123,16 @@ def check_model(model: object, kind: type, function: str) -> None:
         raise TypeError(f"{function} needs {wanted} first, got {type(model).__name__}")
 
 
-def training_set(X: Any, y: Any) -> tuple[Table, Labels, Ints]:
-    """The table, its labels less those of empty rows, and the entries in each row."""
-    table = as_table(X)
+def training_set(table: Table, y: Any) -> tuple[Labels, Ints]:
+    """The labels, less those of empty rows, and the entries in each row."""
     labels = as_labels(y, table)
     entries = table.entry_counts()
-    return table, labels.without_empty(entries), entries
+    return labels.without_empty(entries), entries
 
 
-def common_fields(table: Table, labels: Labels, counts: Ints | None = None) -> dict[str, Any]:
+def common_fields(schema: Schema, labels: Labels, counts: Ints | None = None) -> dict[str, Any]:
     return {
-        "n_features": table.n_features,
-        "feature_names": table.names,
+        "schema": schema,
         "classes": labels.classes,
         "class_counts": labels.counts if counts is None else counts,
         "precedence": labels.precedence,

@@ -1,18 +1,17 @@
 """Wu and Lange's matrix completion discriminant analysis."""
 
 import warnings
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._cached import cached
+from .._columns.schema import read_numbers
 from .._columns.statistics import column_statistics
 from .._columns.units import tempered_units
 from .._completion.path import Correction
 from .._completion.solver import SOLVER_BYTES_PER_ENTRY, Solver
 from .._data.labels import Labels, as_labels
-from .._data.read import as_table
 from .._data.table import RowsTable
 from .._kernels.launch import threads
 from .._kernels.rows import Rows, gather
@@ -21,7 +20,8 @@ from .._linalg.subspaces import Subspaces, ridge_coefficients
 from .._linalg.symmetric import gram_eigh
 from .._options import check_positive
 from .._progress import progress_bar
-from .._result import Scaled, shaped
+from .._record import shaped
+from .._result import Scaled
 from .._tuning.calibration import best_class, fit_sharpness, last_as_good, log_loss
 from .._tuning.copies import find_originals
 from .._tuning.folds import folds
@@ -38,8 +38,7 @@ _WORTHWHILE = 0.03
 _GAIN_FACTORS = np.array([4.0, 2.0, 1.0])
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class MCDAModel(Classifier, Scaled):
+class MCDAModel(Classifier, Scaled, tag="mcda"):
     """What `fit_mcda` returns.
 
     Attributes
@@ -141,7 +140,7 @@ def fit_mcda(
     check_positive("penalty", penalty)
     generator = np.random.default_rng(rng)
     with threads(workers), progress_bar(progress, "fit_mcda"):
-        table = as_table(X)
+        table, schema = read_numbers(X)
         labels = as_labels(y, table)
         raw = table.load("fit_mcda", _FOLDS * SOLVER_BYTES_PER_ENTRY, "Use fit, which streams")
         labels = labels.without_empty(raw.counts)
@@ -169,7 +168,7 @@ def fit_mcda(
         message = f"fit_mcda did not converge in {_MAX_ITER} steps; try a larger penalty"
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
     return MCDAModel(
-        **common_fields(table, labels),
+        **common_fields(schema, labels),
         validation=tuning.curve,
         penalty=float(tuning.penalty),
         vertices=vertices,

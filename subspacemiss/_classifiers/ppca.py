@@ -1,10 +1,10 @@
 """Probabilistic PCA for each class, scored by likelihood."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from .._columns.schema import read_numbers
 from .._density.gaussians import Gaussians
 from .._kernels.launch import threads
 from .._kernels.rows import Rows
@@ -18,8 +18,7 @@ from .base import Classifier, common_fields, training_set
 from .gaussian_tuning import PER_CLASS, choose_units
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class PPCAModel(Classifier, Scaled):
+class PPCAModel(Classifier, Scaled, tag="ppca"):
     """What `fit_ppca` returns.
 
     Attributes
@@ -84,7 +83,8 @@ def fit_ppca(
     check_count("rank", rank)
     generator = np.random.default_rng(rng)
     with threads(workers), progress_bar(progress, "fit_ppca"):
-        table, labels, entries = training_set(X, y)
+        table, schema = read_numbers(X)
+        labels, entries = training_set(table, y)
         sample = Sample(table, labels, entries, generator)
         tuner, trials = choose_units(sample, rank, use_unlabelled=False)
         tuner.finish((PER_CLASS,))
@@ -103,7 +103,7 @@ def fit_ppca(
 
     trials = [trial for trial in trials + tuner.trials if trial.setting["score"] == PER_CLASS]
     return PPCAModel(
-        **common_fields(table, labels),
+        **common_fields(schema, labels),
         validation=sample.curve(trials, dict.fromkeys(["units", "rank", "ridge", "inflation"])),
         **tuner.units._asdict(),
         gaussians=gaussians,

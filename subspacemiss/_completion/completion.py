@@ -1,16 +1,15 @@
 """Complete a matrix, and fill the gaps of its rows or of new ones."""
 
 import warnings
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._cached import cached
+from .._columns.schema import read_numbers
 from .._columns.statistics import column_statistics
 from .._columns.units import Scaling, standard_units
-from .._data.read import as_table
 from .._data.table import BLOCK_CELLS, RowsTable, Table
 from .._kernels.launch import threads
 from .._kernels.rows import Rows
@@ -19,15 +18,15 @@ from .._linalg.subspaces import Subspaces, ridge_coefficients
 from .._linalg.svd import reorthonormalised
 from .._options import check_count, check_positive
 from .._progress import progress_bar
-from .._result import Result, Scaled, shaped
+from .._record import shaped
+from .._result import Result, Scaled
 from .._types import Bools, Floats, Ints, Seed
 from .._warnings import ConvergenceWarning, EmptyColumnWarning
 from .path import Choice, Correction, choose_penalty
 from .solver import SOLVER_BYTES_PER_ENTRY, Solver
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Completion(Result, Scaled):
+class Completion(Result, Scaled, tag="completion"):
     """What `complete` returns.
 
     Attributes
@@ -157,7 +156,7 @@ def complete(
     check_count("max_iter", max_iter or 0)
     generator = np.random.default_rng(rng)
     with threads(workers), progress_bar(progress, "complete"):
-        table = as_table(X)
+        table, schema = read_numbers(X)
         rows = table.load(
             "complete", SOLVER_BYTES_PER_ENTRY, "Complete a sample of the rows, then impute all"
         )
@@ -189,8 +188,7 @@ def complete(
         message = f"complete stopped at max_iter={max_iter}, short of tol={tol:g}; raise either"
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
     return Completion(
-        n_features=table.n_features,
-        feature_names=table.names,
+        schema=schema,
         validation=choice.curve,
         u=u,
         s=z.s,
@@ -234,7 +232,7 @@ def impute(completion: Completion, X: Any, *, out: Any = None, workers: int | No
     if not isinstance(completion, Completion):
         raise TypeError(f"impute needs a Completion first, got {type(completion).__name__}")
     with threads(workers):
-        return completion._read(X).fill(completion._fill, out, completion.rank)
+        return completion.schema.read(X).fill(completion._fill, out, completion.rank)
 
 
 def _positions(name: str, index: ArrayLike, length: int) -> Ints:

@@ -1,6 +1,6 @@
 """One low-rank Gaussian for each class, and the likelihood of a row's observed entries."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,12 +9,11 @@ from .._kernels.rows import Rows
 from .._linalg.products import product
 from .._linalg.subspaces import Subspaces
 from .._linalg.symmetric import gram_eigh
-from .._result import Record, shaped
+from .._record import Record, shaped
 from .._types import Floats
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Gaussians(Record):
+class Gaussians(Record, tag="gaussians"):
     """Class c is N(means[c], W Wᵀ + noise I), where W is loadings[c], or the only one for all."""
 
     means: Floats = shaped("classes features")

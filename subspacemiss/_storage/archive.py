@@ -1,202 +1,95 @@
-"""Save and load results, as a versioned `.npz` without pickle. docs/storage.md has the format."""
+"""A tree of dicts, lists, arrays and scalars, as an `.npz` with a JSON header and no pickle."""
 
 import json
+import math
 import os
-import shutil
+import stat
 import zipfile
-from contextlib import suppress
-from dataclasses import Field, fields
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, get_args, get_origin
+from typing import Any, BinaryIO
 
 import numpy as np
 
-from .._classifiers.blend.model import Model
-from .._classifiers.mcda import MCDAModel
-from .._classifiers.ppca import PPCAModel
-from .._classifiers.rnsc.model import RNSCModel
-from .._completion.completion import Completion
-from .._result import Record, Result
 from .._types import Array
 
-_FORMAT, _VERSION = "subspacemiss", 1
-_HEADER = "subspacemiss_header"
-_KINDS = {kind.__name__: kind for kind in (Model, RNSCModel, MCDAModel, PPCAModel, Completion)}
+_FORMAT, _HEADER = "subspacemiss", "subspacemiss_header"
 
 
-def save(path: str | os.PathLike[str], model: Result) -> None:
-    """Write a model or a completion to exactly `path`. A failed save leaves the old file whole.
-
-    Examples
-    --------
-    >>> import pathlib, tempfile, subspacemiss as sm
-    >>> model = sm.fit_rnsc([[1.0, 0.0, None], [0.0, 1.0, 0.0]], ["a", "b"], rank=1)
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     sm.save(pathlib.Path(folder, "model.npz"), model)
-    ...     sm.load(pathlib.Path(folder, "model.npz"))
-    RNSCModel(n_classes=2, n_features=3, rank=1)
-    """
-    if type(model) not in _KINDS.values():
-        raise TypeError(
-            f"save needs a path, then a model or a Completion; got {type(model).__name__}"
-        )
+def write_archive(path: str | os.PathLike[str], tree: dict[str, Any]) -> None:
     arrays: dict[str, Any] = {}
-    header = {
-        "format": _FORMAT,
-        "version": _VERSION,
-        "kind": type(model).__name__,
-        "fields": _flatten(model, "", arrays),
-    }
-    arrays[_HEADER] = np.frombuffer(json.dumps(header).encode(), np.uint8)
+    header = json.dumps({"format": _FORMAT, **_encode(tree, "", arrays)}, allow_nan=False)
+    arrays[_HEADER] = np.frombuffer(header.encode(), np.uint8)
+    with _replacing(Path(path).resolve()) as file:
+        np.savez(file, **arrays)
 
-    target = Path(path).resolve()
-    draft = target.parent.resolve(strict=True) / (f".{target.name[:100]}.{os.urandom(8).hex()}.tmp")
+
+def read_archive(file: BinaryIO) -> tuple[dict[str, Any], dict[str, Array]]:
+    """The tree, and every array by its name. Both are empty if the file is not ours."""
+    if not b"PK\x03\x04".startswith(file.read(4)):
+        return {}, {}
+    with zipfile.ZipFile(file) as archive:
+        if f"{_HEADER}.npy" not in archive.namelist():
+            return {}, {}
+        # Check the sums first: a damaged shape could ask for any amount of memory.
+        if name := archive.testzip():
+            raise ValueError(f"{name} fails its checksum")
+        arrays = {
+            name.removesuffix(".npy"): np.lib.format.read_array(archive.open(name))
+            for name in archive.namelist()
+        }
+    header = arrays.pop(_HEADER).tobytes()
+    tree = json.loads(header, object_hook=lambda node: _decode(node, arrays))
+    return (tree, arrays) if tree["format"] == _FORMAT else ({}, {})
+
+
+def _encode(node: Any, path: str, arrays: dict[str, Any]) -> Any:
+    """Move the arrays into `arrays`, and return the rest in a form that JSON takes."""
+    if isinstance(node, dict):
+        return {key: _encode(value, f"{path}.{key}", arrays) for key, value in node.items()}
+    if isinstance(node, list):
+        return [_encode(value, f"{path}.{i}", arrays) for i, value in enumerate(node)]
+    if isinstance(node, np.ndarray):
+        if node.dtype == object:  # NumPy would pickle it.
+            return {"$strings": node.tolist()}
+        arrays[path[1:]] = node
+        return {"$array": path[1:]}
+    if isinstance(node, float) and not math.isfinite(node):
+        return {"$float": str(node)}
+    return node
+
+
+def _decode(node: dict[str, Any], arrays: dict[str, Array]) -> Any:
+    match node:
+        case {"$array": name}:
+            return arrays[name]
+        case {"$strings": strings}:
+            return np.array(strings, object)
+        case {"$float": text}:
+            return float(text)
+    return node
+
+
+@contextmanager
+def _replacing(target: Path) -> Iterator[BinaryIO]:
+    """A file beside `target` that takes its place, mode and owner once it is written whole."""
+    old = target.stat() if target.exists() else None
+    if old and not stat.S_ISREG(old.st_mode):
+        raise ValueError(f"{target} is not a regular file, and saving would replace it")
+    draft = target.parent.resolve(strict=True) / f".subspacemiss-{os.urandom(8).hex()}.tmp"
     try:
         with draft.open("xb") as file:
-            with suppress(FileNotFoundError):
-                shutil.copymode(target, draft)
-            np.savez(file, **arrays)
+            if old and hasattr(os, "chown"):
+                # Only root may give a file away; anyone may choose among their own groups.
+                for owner in (-1, old.st_uid):
+                    with suppress(PermissionError):
+                        os.chown(draft, owner, old.st_gid)
+            if old:
+                draft.chmod(stat.S_IMODE(old.st_mode))
+            yield file
             file.flush()
             os.fsync(file.fileno())
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
-
-
-def load(path: str | os.PathLike[str]) -> Any:
-    """Read what `save` wrote. No code in the file is ever run.
-
-    Returns
-    -------
-    Model, RNSCModel, MCDAModel, PPCAModel or Completion
-
-    Raises
-    ------
-    ValueError
-        If the file is damaged, is not ours, or comes from a newer version; the message says which.
-    """
-    with open(os.fspath(path), "rb") as file:
-        is_zip = b"PK\x03\x04".startswith(file.read(4))
-        try:
-            arrays = _read_archive(file) if is_zip else {}
-            header: Any = json.loads(arrays[_HEADER].tobytes()) if arrays else {"format": None}
-            if header["format"] == _FORMAT and 1 <= header["version"] <= _VERSION:
-                sizes = {"features": header["fields"]["n_features"]}
-                return _build(_KINDS[header["kind"]], header["fields"], "", arrays, sizes)
-        except MemoryError:
-            raise
-        except Exception as error:  # Damage surfaces as almost any error of zipfile, NumPy or json.
-            cause = f"{error} is missing" if isinstance(error, KeyError) else error
-            raise ValueError(f"{path} is damaged: {cause}") from error
-    if header["format"] == _FORMAT and header["version"] > _VERSION:
-        raise ValueError(
-            f"{path} has format version {header['version']}, newer than this package's "
-            f"{_VERSION}; upgrade subspacemiss"
-        )
-    raise ValueError(f"{path} is a foreign file, not one that subspacemiss saved")
-
-
-def _read_archive(file: Any) -> dict[str, Array]:
-    """Every array, or none if the archive is not ours."""
-    with zipfile.ZipFile(file) as archive:
-        if f"{_HEADER}.npy" not in archive.namelist():
-            return {}
-        # Check the sums first: a damaged shape could ask for any amount of memory.
-        if name := archive.testzip():
-            raise ValueError(f"{name} fails its checksum")
-        return {
-            name.removesuffix(".npy"): np.lib.format.read_array(
-                archive.open(name), allow_pickle=False
-            )
-            for name in archive.namelist()
-        }
-
-
-def _flatten(record: Record, prefix: str, arrays: dict[str, Any]) -> dict[str, Any]:
-    """Move the arrays into `arrays`, and return the rest in a form that JSON takes."""
-    rest: dict[str, Any] = {}
-    for field in fields(record):
-        name, value = field.name, getattr(record, field.name)
-        if isinstance(value, Record):
-            rest[name] = _flatten(value, f"{prefix}{name}.", arrays)
-        elif isinstance(value, dict):
-            arrays |= {f"{prefix}{name}.{key}": column for key, column in value.items()}
-            rest[name] = list(value)
-        elif not field.metadata:
-            rest[name] = value
-        elif isinstance(value, tuple):
-            arrays |= {f"{prefix}{name}.{i}": item for i, item in enumerate(value)}
-            rest[name] = len(value)
-        elif value.dtype == object:  # Strings, which NumPy would pickle.
-            rest[name] = value.tolist()
-        else:
-            arrays[prefix + name] = value
-    return rest
-
-
-def _build(
-    kind: type[Record],
-    rest: dict[str, Any],
-    prefix: str,
-    arrays: dict[str, Array],
-    sizes: dict[str, int],
-) -> Record:
-    """The reverse of `_flatten`. `sizes` gathers the length of each named axis."""
-    values: dict[str, Any] = {}
-    for field in fields(kind):
-        name, path = field.name, prefix + field.name
-        if field.metadata:
-            values[name] = _build_arrays(field, rest, path, arrays, sizes)
-            continue
-        expected, *optional = get_args(field.type) or (field.type,)
-        expected, value = get_origin(expected) or expected, rest[name]
-        if value is None and optional:
-            values[name] = None
-        elif issubclass(expected, Record):
-            values[name] = _build(expected, value, f"{path}.", arrays, sizes)
-        elif expected is dict:
-            values[name] = {key: arrays[f"{path}.{key}"] for key in value}
-        elif expected is tuple and len(value) == sizes["features"]:
-            values[name] = tuple(map(str, value))
-        elif type(value) is expected:
-            values[name] = value
-        else:
-            raise ValueError(f"{path} has the wrong type or length")
-    record = kind(**values)
-    record._check()
-    return record
-
-
-def _build_arrays(
-    field: Field[Any],
-    rest: dict[str, Any],
-    path: str,
-    arrays: dict[str, Array],
-    sizes: dict[str, int],
-) -> Array | tuple[Array, ...]:
-    axes, kinds = field.metadata["shape"], field.metadata["kinds"]
-    if get_origin(field.type) is tuple:
-        _bind(path, (rest[field.name],), axes[:1], sizes)
-        names = (f"{path}.{i}" for i in range(rest[field.name]))
-        return tuple(_checked(name, arrays[name], axes[1:], kinds, sizes) for name in names)
-    array = np.array(rest[field.name], object) if field.name in rest else arrays[path]
-    return _checked(path, array, axes, kinds, sizes)
-
-
-def _checked(path: str, array: Array, axes: list[str], kinds: str, sizes: dict[str, int]) -> Array:
-    """No kernel checks an index, so every shape is checked here."""
-    _bind(path, array.shape, axes, sizes)
-    size = {"f": 8, "f4": 4}.get(kinds)
-    if array.dtype.kind not in kinds or (size and array.itemsize != size):
-        raise ValueError(f"{path} has the wrong dtype, {array.dtype}")
-    if size and np.isnan(array).any():
-        raise ValueError(f"{path} holds NaN")
-    return array.astype(array.dtype.newbyteorder("="), copy=False)
-
-
-def _bind(path: str, shape: tuple[int, ...], axes: list[str], sizes: dict[str, int]) -> None:
-    if len(shape) != len(axes) or any(
-        axis != "*" and length != (int(axis) if axis.isdigit() else sizes.setdefault(axis, length))
-        for axis, length in zip(axes, shape, strict=False)
-    ):
-        raise ValueError(f"the shape {shape} of {path} disagrees with the other arrays")

@@ -1,15 +1,16 @@
 """The default classifier: a blend of scores, tuned on held-out rows."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from ..._columns.schema import read_columns
 from ..._density.gaussians import Gaussians
 from ..._kernels.launch import threads
 from ..._kernels.rows import Rows
 from ..._progress import progress_bar
-from ..._result import Scaled, shaped
+from ..._record import shaped
+from ..._result import Scaled
 from ..._tuning.sample import Sample, best, log_prior
 from ..._types import Floats, Seed
 from ..base import Classifier, common_fields, training_set
@@ -23,8 +24,7 @@ from .weights import estimate_error, evidence, fit_blend
 _TUNED = ("ridge", "inflation", "bandwidth", "focus", "blur")
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Model(Classifier, Scaled):
+class Model(Classifier, Scaled, tag="blend"):
     """What `fit` returns. If the neighbours earned a weight, it holds a sample of training rows.
 
     Attributes
@@ -47,7 +47,7 @@ class Model(Classifier, Scaled):
     #: For the five scores in that order: inverse temperatures, and weights followed by the prior's.
     sharpness: Floats = shaped("5")
     blend: Floats = shaped("6")
-    error: float
+    error: float = shaped("", values="any")
 
     @property
     def weights(self) -> dict[str, float]:
@@ -110,7 +110,8 @@ def fit(
     """
     generator = np.random.default_rng(rng)
     with threads(workers), progress_bar(progress, "fit"):
-        table, labels, entries = training_set(X, y)
+        table, schema = read_columns(X)
+        labels, entries = training_set(table, y)
         sample = Sample(table, labels, entries, generator)
         tuner, others = choose_units(sample, None, use_unlabelled=True)
         tuner.finish((POOLED, PER_CLASS))
@@ -127,7 +128,7 @@ def fit(
 
     blanks = {"score": "", "units": tuner.name} | dict.fromkeys(_TUNED, np.nan)
     return Model(
-        **common_fields(table, labels),
+        **common_fields(schema, labels),
         validation=sample.curve(others + trials, blanks),
         units=tuner.name,
         **tuner.units._asdict(),

@@ -1,6 +1,5 @@
 """A kernel density for each class, which finds the modes that one subspace misses."""
 
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,12 +10,11 @@ from ..._kernels.densities import log_density_sums, reference_panels
 from ..._kernels.rows import Rows
 from ..._linalg.products import product
 from ..._linalg.subspaces import packed_size
-from ..._result import Record, shaped
+from ..._record import Record, shaped
 from ..._types import Floats, Ints
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Neighbours(Record):
+class Neighbours(Record, tag="neighbours"):
     """A class's likelihood is the mean over its rows i of Π_j N(x_j; means_ij, h_j + variances_ij).
 
     The kernel's width in column j is h_j = bandwidth * vagueness_j ** focus.

@@ -5,7 +5,6 @@ also allows that a row's gaps fell at random, at any rate. So a row whose gaps a
 training rows' gets no evidence from them.
 """
 
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -14,7 +13,7 @@ from ..._columns.statistics import holes
 from ..._data.table import RowsTable
 from ..._kernels.rows import Rows
 from ..._linalg.products import product
-from ..._result import Record, shaped
+from ..._record import Record, shaped
 from ..._types import Floats, Ints
 
 # The share of rows whose gaps are taken to be random.
@@ -23,8 +22,7 @@ _RANDOM_SHARE = 0.02
 _RATE_RIDGE = 2.0
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Patterns(Record):
+class Patterns(Record, tag="patterns"):
     #: The probability that a prototype observes a column.
     rates: Floats = shaped("prototypes features")
     #: The prototypes are in order of class, and each class has this many.

@@ -5,7 +5,6 @@ fold. And the rows are compared by the inner products of their fills, not by tho
 root, which puts new rows and fitted ones on one scale.
 """
 
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -16,14 +15,13 @@ from ..._kernels.rows import Rows
 from ..._linalg.products import product, transposed_product
 from ..._linalg.subspaces import Subspaces, ridge_coefficients
 from ..._linalg.symmetric import gram_eigh
-from ..._result import Record, shaped
+from ..._record import Record, shaped
 from ..._types import Floats, Ints
 
 _PENALTY_SHARE, _TOLERANCE, _MAX_ITER = 0.05, 1e-3, 100
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Vertex(Record):
+class Vertex(Record, tag="vertex"):
     """A row scores `intercepts` plus its ridge fit to `loadings` times `weights`."""
 
     loadings: Floats = shaped("features latent")

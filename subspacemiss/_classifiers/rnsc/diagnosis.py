@@ -222,7 +222,7 @@ def _typical_row(model: RNSCModel, X: Any) -> tuple[float, Floats]:
         )
 
     like = np.empty(1 + len(model.classes))
-    measured = np.asarray(model._read(X).map(measure, like, model._scratch))
+    measured = np.asarray(model.schema.read(X).map(measure, like, model._scratch))
     measured = measured[measured[:, 0] > 0]
     if not len(measured):
         raise ValueError("X has no observed entry; diagnose needs rows like those to classify")

@@ -1,20 +1,20 @@
 """Chi's robust nearest subspace classifier."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
 
 from ..._cached import cached
+from ..._columns.schema import Schema, read_numbers
 from ..._data.labels import Labels, as_labels, check_observed
-from ..._data.read import as_table
 from ..._data.table import Table
 from ..._kernels.launch import threads
 from ..._kernels.rows import Rows
 from ..._linalg.subspaces import Subspaces
 from ..._options import check_count, check_positive
 from ..._progress import progress_bar
-from ..._result import shaped
+from ..._record import shaped
 from ..._tuning.copies import find_originals
 from ..._tuning.folds import folds
 from ..._types import Bools, Floats, Ints, Seed
@@ -31,8 +31,7 @@ _ENTRIES_PER_DIRECTION = 8
 _FLOAT32_ENTRIES, _FLOAT32_SURPLUS = 20_000, 4
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class RNSCModel(Classifier):
+class RNSCModel(Classifier, tag="rnsc"):
     """What `fit_rnsc` returns.
 
     Attributes
@@ -154,12 +153,14 @@ def fit_rnsc(
     check_positive("delta", delta, at_most=1)
     generator = np.random.default_rng(rng)
     with threads(workers), progress_bar(progress, "fit_rnsc"):
+        table, schema = read_numbers(X)
         if rank is None:
-            table, labels, _ = training_set(X, y)
+            labels, _ = training_set(table, y)
             estimator = Estimator(_LARGEST_TUNED_RANK, delta, normalize)
-            return _fit_tuned(table, labels, estimator, generator)
-        table = as_table(X)
-        return _fit(table, as_labels(y, table), Estimator(rank, delta, normalize), generator)
+            return _fit_tuned(table, schema, labels, estimator, generator)
+        return _fit(
+            table, schema, as_labels(y, table), Estimator(rank, delta, normalize), generator
+        )
 
 
 def residuals(model: RNSCModel, X: Any, *, workers: int | None = None) -> Floats:
@@ -185,10 +186,14 @@ def residuals(model: RNSCModel, X: Any, *, workers: int | None = None) -> Floats
     """
     check_model(model, RNSCModel, "residuals")
     with threads(workers):
-        return model._read(X).map(model._residuals, np.empty(len(model.classes)), model._scratch)
+        return model.schema.read(X).map(
+            model._residuals, np.empty(len(model.classes)), model._scratch
+        )
 
 
-def _fit(table: Table, labels: Labels, estimator: Estimator, rng: np.random.Generator) -> RNSCModel:
+def _fit(
+    table: Table, schema: Schema, labels: Labels, estimator: Estimator, rng: np.random.Generator
+) -> RNSCModel:
     found = estimate_subspaces(table, labels, estimator, rng)
     n_rows = np.array([part.n_rows for part in found])
     check_observed(n_rows)
@@ -208,7 +213,7 @@ def _fit(table: Table, labels: Labels, estimator: Estimator, rng: np.random.Gene
     directions = np.where(entries > rank, rank, -(-entries // _ENTRIES_PER_DIRECTION))
     overall_means = sums.sum(axis=0) / np.maximum(counts.sum(axis=0), 1)
     return RNSCModel(
-        **common_fields(table, labels, n_rows),
+        **common_fields(schema, labels, n_rows),
         validation=None,
         bases=tuple(part.basis for part in found),
         eigenvalues=tuple(part.eigenvalues for part in found),
@@ -222,16 +227,16 @@ def _fit(table: Table, labels: Labels, estimator: Estimator, rng: np.random.Gene
 
 
 def _fit_tuned(
-    table: Table, labels: Labels, estimator: Estimator, rng: np.random.Generator
+    table: Table, schema: Schema, labels: Labels, estimator: Estimator, rng: np.random.Generator
 ) -> RNSCModel:
     held_out = folds(labels, find_originals(table, labels), _FOLDS, _HELD_OUT_ROWS, rng)
     if not held_out:
-        return _fit(table, labels, estimator._replace(rank=1), rng)
-    models = [_fit(table, labels.without(rows), estimator, rng) for rows in held_out]
+        return _fit(table, schema, labels, estimator._replace(rank=1), rng)
+    models = [_fit(table, schema, labels.without(rows), estimator, rng) for rows in held_out]
     parts = [
         Fold(model.bases, model._residual_test, table.take(rows), labels.codes[rows])
         for model, rows in zip(models, held_out, strict=True)
     ]
     rank, schedule, curve = choose_directions(parts, rng)
-    model = _fit(table, labels, estimator._replace(rank=rank), rng)
+    model = _fit(table, schema, labels, estimator._replace(rank=rank), rng)
     return replace(model, validation=curve, schedule=schedule)
