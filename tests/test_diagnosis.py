@@ -1,5 +1,7 @@
 """Each bound, with the true quantities, holds as often as it claims where it says something."""
 
+from dataclasses import replace
+
 import naive
 import numpy as np
 import pytest
@@ -53,9 +55,9 @@ def test_lemma_3_and_theorem_3():
     assert np.mean((lower <= r) & (r <= upper)) >= 1 - 4 * epsilon
 
 
-def report(n, entries, factor=1.0):
+def report(n, entries, factor=1.0, rate=0.8, **options):
     X = factor * np.vstack([unit_rows(n, 600, 1, 0.05, seed) for seed in (0, 1)])
-    model = sm.fit_rnsc(naive.hide(X, 0.8), np.repeat([0, 1], n), rank=1)
+    model = sm.fit_rnsc(naive.hide(X, rate), np.repeat([0, 1], n), rank=1, **options)
     return sm.diagnose(model, naive.hide(X[:: n // 10], entries / 600))
 
 
@@ -73,6 +75,42 @@ def test_says_whether_to_collect_rows_or_entries(n, entries, rows, more_entries)
     assert "not guarantees" in str(found)
     assert (found.lower <= found.residual).all()
     assert (found.residual <= found.upper).all()
+
+
+@pytest.mark.parametrize(
+    ("rate", "options", "cure"),
+    [
+        (0.8, {}, None),
+        (0.8, {"delta": 0.8}, None),
+        (0.8, {"delta": 1}, "without delta"),
+        (0.8, {"delta": 0.7}, "without delta"),
+        (0.8, {"normalize": True}, "without normalize"),
+        (1, {"delta": 1, "normalize": True}, None),
+    ],
+)
+def test_only_unbiased_models_are_vouched_for(rate, options, cure):
+    found, biased = report(2000, 550, rate=rate, **options), cure is not None
+    text = " ".join(str(found).split())
+    assert_allclose(found.rate, rate, atol=0.01)
+    assert_allclose(found.eigengap, report(2000, 550, rate=rate).eigengap, rtol=0.2)
+    assert found.biased.tolist() == found.vacuous.tolist() == [biased, biased]
+    assert np.isinf(found.required_rows).all() == biased
+    assert (cure or "enough rows") in text
+    assert "Collect more rows" not in text
+
+
+def test_the_right_delta_is_believed_where_many_rows_are_empty():
+    X = naive.hide(unit_rows(20_000, 4, 1, 0.1), 0.2)
+    assert not sm.diagnose(sm.fit_rnsc(X, np.arange(20_000) % 2, rank=1, delta=0.2), X).biased.any()
+
+
+def test_options_are_saved_and_their_absence_is_reported(tmp_path):
+    X, y, _, _ = naive.planted_classes()
+    sm.save(tmp_path / "model.npz", sm.fit_rnsc(X, y, rank=1, delta=1))
+    model = sm.load(tmp_path / "model.npz")
+    assert sm.diagnose(model, X).biased.all()
+    unrecorded = sm.diagnose(replace(model, delta=None, normalize=None), X)
+    assert "does not record" in " ".join(str(unrecorded).split())
 
 
 def test_vacuous_bounds_are_called_so_and_units_do_not_matter():

@@ -37,6 +37,8 @@ def _nest(fields: Tree, arrays: dict[str, Array]) -> Tree:
 
 def _from_version_1(kind: str, old: Tree) -> Tree:
     old["schema"] = {TAG: "schema", "n_features": old["n_features"], "names": old["feature_names"]}
+    if kind == "RNSCModel":
+        old |= {"delta": None, "normalize": None}
     for name in ("bases", "eigenvalues"):
         if name in old:
             old[name] = list(old[name].values())

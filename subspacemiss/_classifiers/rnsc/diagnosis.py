@@ -28,6 +28,9 @@ class Diagnosis:
         The share of training entries observed, and the share that Theorem 1 needs.
     n_rows, required_rows
         Training rows, and how many would bound `subspace_error` by 1/2 at today's rate.
+    biased
+        Where section III does not cover the model's estimator, so that no number of rows bounds
+        its error: `delta` is not the observed rate, or rows with gaps were normalised.
     eigengap
         Equation 25: the gap after the last eigenvalue used, for each row of unit length.
     subspace_error
@@ -44,6 +47,8 @@ class Diagnosis:
     """
 
     classes: Array
+    delta: float | None
+    normalize: bool | None
     n_features: int
     eta: float
     epsilon: float
@@ -51,6 +56,7 @@ class Diagnosis:
     required_rate: Floats
     n_rows: Ints
     required_rows: Floats
+    biased: Bools
     eigengap: Floats
     subspace_error: Floats
     coherence: Floats
@@ -65,8 +71,8 @@ class Diagnosis:
 
     @property
     def needs_rows(self) -> Bools:
-        """The classes whose subspace the training set cannot vouch for."""
-        return self.subspace_error > _USEFUL_SINE
+        """The classes whose subspace the training set cannot vouch for, and a larger one could."""
+        return (self.subspace_error > _USEFUL_SINE) & ~self.biased
 
     @property
     def needs_entries(self) -> Bools:
@@ -105,6 +111,16 @@ class Diagnosis:
 
     def _advice(self) -> list[str]:
         advice, c = [], len(self.classes)
+        if self.biased.any():
+            cause, cure = (
+                ("normalize=True scales a row by the entries that it happens to show", "normalize")
+                if self.normalize
+                else (f"delta={self.delta:g} is not the rate that was observed", "delta")
+            )
+            advice.append(
+                f"The theory does not cover {self.biased.sum()} of {c} classes: {cause}, which "
+                f"biases their subspaces however many rows there are. Fit again without {cure}."
+            )
         if self.needs_rows.any():
             advice.append(
                 f"Collect more rows: for {self.needs_rows.sum()} of {c} classes the training set "
@@ -127,12 +143,23 @@ class Diagnosis:
         return advice or ["There are enough rows and enough entries for the bounds to hold."]
 
     def _assumptions(self) -> str:
+        estimator = ""
+        if self.normalize is None:
+            estimator = (
+                " This model's file does not record how it was fitted. If that was with normalize, "
+                "or with a delta other than the observed rate, none of this applies."
+            )
+        elif self.delta is None:
+            estimator = (
+                " The paper proves them for a known delta. This model counts the observed pairs "
+                "instead, which estimates the same matrix and is taken to do as well."
+            )
         return (
             "These are plug-in estimates, not guarantees. They assume that entries are missing "
             "independently at one rate, that the estimated eigenvalues and row lengths are right, "
             "and that a complete row's residual is spread like Gaussian noise (coherence "
             f"{self.residual_coherence:.1f}). Each class's bounds then hold with probability "
-            f"{max(1 - self.eta - 4 * self.epsilon, 0):.2f}."
+            f"{max(1 - self.eta - 4 * self.epsilon, 0):.2f}.{estimator}"
         )
 
 
@@ -170,13 +197,19 @@ def diagnose(
     with threads(workers):
         entries, residual = _typical_row(model, X)
 
+    biased = (model.rates < 1) & bool(model.normalize)
     unit = np.maximum(model.largest_squares, 1e-300)
+    if model.delta is not None:
+        wrong_delta = ~guarantees.rate_agrees(model.delta, model.rates, n_rows, p)
+        biased |= wrong_delta
+        # The eigenvalues were divided by δ², and the pairs were seen at the rate's square.
+        unit *= np.where(wrong_delta, model.rates / model.delta, 1) ** 2
     # No mean of x xᵀ over rows of at most unit length has an eigenvalue above one.
     norm = n_rows * np.clip([values[0] for values in model.eigenvalues] / unit, 1e-300, 1)
     eigengap = [-np.diff(values[-2:]).sum() for values in model.eigenvalues] / unit
     eigengap = np.clip(eigengap, 0, 1)
     required_rate = guarantees.required_rate(norm, p, eta)
-    error = guarantees.covariance_error(norm, model.rates, p, eta)
+    error = np.where(biased, np.inf, guarantees.covariance_error(norm, model.rates, p, eta))
     sine = guarantees.subspace_error(error, n_rows * eigengap)
     # The covariance's relative error falls as the square root of the rows.
     with np.errstate(divide="ignore", over="ignore"):
@@ -191,13 +224,16 @@ def diagnose(
     lower, upper = guarantees.residual_bounds(residual, beta, gamma, sine)
     return Diagnosis(
         classes=model.classes,
+        delta=model.delta,
+        normalize=model.normalize,
         n_features=p,
         eta=eta,
         epsilon=epsilon,
         rate=model.rates,
         required_rate=required_rate,
         n_rows=model.class_counts,
-        required_rows=required_rows,
+        required_rows=np.where(biased, np.inf, required_rows),
+        biased=biased,
         eigengap=eigengap,
         subspace_error=sine,
         coherence=coherence,

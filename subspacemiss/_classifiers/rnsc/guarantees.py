@@ -6,7 +6,21 @@ classify, and Σ the sum of x xᵀ over a class's complete rows.
 
 import numpy as np
 
-from ..._types import Floats
+from ..._types import Bools, Floats, Ints
+
+# An observed rate that is further than this many standard errors from δ refutes it.
+_STANDARD_ERRORS = 4
+
+
+def rate_agrees(delta: float, rate: Floats, n_rows: Ints, p: int) -> Bools:
+    """Whether δ could have given the `rate` seen in the `n_rows` that have an entry.
+
+    At a true rate ρ, equation 5 has the mean ρ² Σ + ρ (δ − ρ) diag Σ. Theorem 1 needs δ = ρ, since
+    the second term turns the eigenvectors however many rows there are.
+    """
+    expected = delta / (1 - (1 - delta) ** p or 1.0)
+    allowance = _STANDARD_ERRORS * np.sqrt(expected * (1 - delta) / (n_rows * p))
+    return np.abs(rate - expected) <= allowance
 
 
 def required_rate(norm: Floats, p: int, eta: float) -> Floats:

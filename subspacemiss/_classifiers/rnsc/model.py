@@ -46,7 +46,7 @@ class RNSCModel(Classifier, tag="rnsc"):
 
     bases: tuple[Floats, ...] = shaped("classes features *")
     eigenvalues: tuple[Floats, ...] = shaped("classes *")
-    #: The share of each class's entries that were observed, or the `delta` that was given.
+    #: The share of each class's entries that were observed.
     rates: Floats = shaped("classes")
     #: An estimate of the largest squared length of a complete row.
     largest_squares: Floats = shaped("classes")
@@ -57,6 +57,10 @@ class RNSCModel(Classifier, tag="rnsc"):
     noise: Floats = shaped("features")
     #: A row with `schedule[0]` entries uses `schedule[1]` directions, by linear interpolation.
     schedule: Ints = shaped("2 knots", "i")
+    #: The options that were given. A version-1 file records neither: `normalize` is then None,
+    #: and `rates` holds the `delta` if one was given.
+    delta: float | None = None
+    normalize: bool | None = None
 
     _has_probabilities: ClassVar[bool] = False
 
@@ -200,7 +204,6 @@ def _fit(
     counts, sums, squares = np.array([part.columns for part in found]).transpose(2, 0, 1)
     observed, divisor = counts > 0, np.maximum(counts, 1)
     rates = np.maximum(counts.mean(axis=1), 1 / table.n_features) / np.maximum(n_rows, 1)
-    rates = rates if estimator.delta is None else np.full(len(found), float(estimator.delta))
 
     captured = [np.einsum("jr,jr,r->j", p.basis, p.basis, p.eigenvalues[:-1]) for p in found]
     uncaptured = np.maximum(squares / divisor - captured, 0)
@@ -223,6 +226,8 @@ def _fit(
         observed=observed,
         noise=noise,
         schedule=np.array([entries, directions]),
+        delta=None if estimator.delta is None else float(estimator.delta),
+        normalize=bool(estimator.normalize),
     )
 
 
