@@ -18,7 +18,9 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 import subspacemiss as sm
 
 from ._data.arrays import from_lists
+from ._data.frames.objects import Records, is_records
 from ._data.labels import UNLABELLED, read_labels
+from ._data.libraries import is_a
 from ._data.read import ByPosition
 from ._kernels.launch import threads
 from ._kernels.rows import Rows
@@ -62,6 +64,11 @@ class _Estimator(BaseEstimator):
             )
         if not reset:
             check_is_fitted(self)
+        if is_records(X):  # scikit-learn finds no features in dicts.
+            if reset:
+                self.feature_names_in_ = np.array(Records(X).names, object)
+                self.n_features_in_ = len(self.feature_names_in_)
+            return ByPosition(X)
         X = from_lists(X) if isinstance(X, list | tuple) else _with_shape(X)
         if isinstance(X, np.ndarray):
             # Only for its refusals: what it returns has lost its mask.
@@ -100,8 +107,10 @@ class _Classifier(ClassifierMixin, _Estimator):
         if not known.any():
             raise ValueError("y has no labelled row to score")
         weights = None if sample_weight is None else np.asarray(sample_weight)[known]
-        truth = labels.classes[labels.codes[known]]
-        return float(accuracy_score(truth, predicted[known], sample_weight=weights))
+        pair = labels.classes[labels.codes[known]], predicted[known]
+        # Objects are strings or intervals, and scikit-learn takes only the strings.
+        comparable = [side.astype(str) if side.dtype.kind == "O" else side for side in pair]
+        return float(accuracy_score(*comparable, sample_weight=weights))
 
 
 class _ProbabilisticClassifier(_Classifier):
@@ -219,8 +228,7 @@ class CompletionImputer(OneToOneFeatureMixin, TransformerMixin, _Estimator):
     def transform(self, X: Any) -> Floats:
         """Fill the gaps of X."""
         X = self._validate(X, reset=False)
-        filled = sm.impute(self.completion_, X, workers=self.workers)
-        filled = np.require(filled, requirements=["E", "W"])  # A frame's array is read-only.
+        filled = np.asarray(sm.impute(self.completion_, X, workers=self.workers))
         return filled if self.completion_.observed.all() else np.nan_to_num(filled)
 
     def __sklearn_tags__(self) -> Any:
@@ -232,4 +240,5 @@ class CompletionImputer(OneToOneFeatureMixin, TransformerMixin, _Estimator):
 def _with_shape(data: Any) -> Any:
     """scikit-learn takes whatever has `__array__`."""
     bare = hasattr(data, "__array__") and not hasattr(data, "shape")
-    return np.asarray(data) if bare else data
+    ours = is_a(data, "pyarrow", "Array", "ChunkedArray")
+    return np.asarray(data) if bare and not ours else data

@@ -61,6 +61,26 @@ def test_integer_column_labels_go_by_position():
     assert filled.flags.writeable
 
 
+def test_the_default_classifier_takes_text_in_frames_and_dicts():
+    frame = pd.DataFrame({"ward": np.array(["North", "South", "East"])[y], "dose": X[:, 0]})
+    records, rows = frame.to_dict("records"), frame.to_numpy().tolist()
+    expected = sm.predict_proba(sm.fit(frame, y), frame)
+    for training, later in [(frame, records), (records, frame), (rows, rows)]:
+        model = estimators.SubspaceClassifier().fit(training, y)
+        assert model.n_features_in_ == 2
+        assert_allclose(model.predict_proba(later), expected)
+
+
+def test_rows_go_by_position_whatever_their_index():
+    frame = pd.DataFrame(X, index=range(len(X))[::-1])
+    assert estimators.RNSCClassifier(rank=3).fit(frame, pd.Series(y)).score(X_new, y_new) > 0.9
+
+
+def test_intervals_can_be_scored():
+    labels = pd.cut(y, [-1, 0, 1, 2])
+    assert estimators.RNSCClassifier(rank=3).fit(X, labels).score(X, labels) > 0.9
+
+
 def test_score_leaves_out_unlabelled_rows():
     model = estimators.RNSCClassifier(rank=2).fit(X, y)
     right, wrong = model.predict(X[:1])[0], (model.predict(X[1:2])[0] + 1) % 3

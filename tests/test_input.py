@@ -1,11 +1,14 @@
 """Data as people hold it gives the result of a clean array, and bad data names its fault."""
 
+from functools import partial
+
 import dask.array as da
 import h5py
 import naive
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 import scipy.sparse as sp
 import zarr
@@ -71,6 +74,8 @@ CONTAINERS = {
     "pandas NA": lambda X, _: pd.DataFrame(X).convert_dtypes(),
     "polars": lambda X, _: pl.DataFrame(X, schema=NAMES, orient="row"),
     "polars null": lambda X, _: pl.DataFrame(X, orient="row").fill_nan(None).cast(pl.Int32),
+    "arrow": lambda X, _: pa.table(dict(zip(NAMES, X.T, strict=True))),
+    "arrow null": lambda X, _: pa.RecordBatch.from_pandas(pd.DataFrame(X).convert_dtypes()),
     "coo": lambda X, _: naive.to_sparse(X),
     "csr matrix": lambda X, _: sp.csr_matrix(naive.to_sparse(X).astype("f4")),
     "csc": lambda X, _: naive.to_sparse(X).tocsc(),
@@ -95,7 +100,7 @@ def test_every_container_gives_the_clean_result(hold, expected, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "kind", ["float32", "masked", "pandas", "polars null", "csc", "hdf5", "zarr"]
+    "kind", ["float32", "masked", "pandas", "polars null", "arrow", "csc", "hdf5", "zarr"]
 )
 def test_the_block_size_changes_nothing(kind, expected, tmp_path, monkeypatch):
     monkeypatch.setattr(table, "BLOCK_CELLS", 170)
@@ -178,6 +183,8 @@ PARTLY_LABELLED = {
     "nested list": (np.where(GAPS, None, y)[:, None].tolist(), "i"),
     "pandas column": (pd.Series(y, dtype="Int64").mask(GAPS).to_frame(), "i"),
     "polars column": (pl.DataFrame({"y": np.where(GAPS, None, y).tolist()}), "i"),
+    "arrow": (pa.chunked_array([np.where(GAPS, None, y).tolist()]), "i"),
+    "arrow column": (pa.table({"y": pa.array(MASKED).dictionary_encode()}), "i"),
     "dask": (da.from_array(MASKED, 25), "i"),
     "dask column": (da.from_array(MASKED[:, None], 25), "i"),
 }
@@ -209,19 +216,10 @@ BAD_X = {
     "named infinity": (pd.DataFrame(spoiled(np.inf), columns=NAMES), ValueError, "column 'd'"),
     "huge": (spoiled(1e200), ValueError, "too large"),
     "complex": (X.astype(complex), ValueError, "column 0 .*complex"),
-    "text cell": (spoiled("1.5", object).tolist(), ValueError, "column 3 .*str"),
-    "text column": (pd.DataFrame(X, columns=NAMES).assign(c="x", f="y"), ValueError, "column 'c'"),
-    "date column": (
-        pd.DataFrame(X, columns=NAMES).assign(e=pd.Timestamp(0)),
-        ValueError,
-        "column 'e'",
-    ),
-    "empty dates": (pd.DataFrame(X, columns=NAMES).assign(e=pd.NaT), ValueError, "column 'e'"),
-    "polars text": (
-        pl.DataFrame(X, schema=NAMES, orient="row").with_columns(b=pl.lit("x")),
-        ValueError,
-        "column 'b'",
-    ),
+    "text cell": (spoiled("1.5", object).tolist(), ValueError, "column 3 .*text.*'1.5'"),
+    "complex cell": (spoiled(1j, object), ValueError, "column 3 .*complex"),
+    "dict cell": (spoiled({}, object), TypeError, "column 3 .*dict"),
+    "pandas dict cell": (pd.DataFrame(spoiled({}, object)), TypeError, "column '3' .*dict"),
     "ragged": ([[1.0, 2.0], [3.0]], ValueError, "differ in length"),
     "duplicates": (
         sp.coo_array(([1.0, 2.0], ([4, 4], [2, 2])), X.shape),
@@ -248,6 +246,28 @@ def test_bad_tables_name_their_fault(bad, error, message):
     for call in [*calls, lambda: sm.covariance(bad), lambda: sm.impute(completion, bad)]:
         with pytest.raises(error, match=message):
             call()
+
+
+FRAME = pd.DataFrame(X, columns=NAMES)
+NOT_NUMBERS = {
+    "text": FRAME.assign(c="x", f="y"),
+    "categories": FRAME.astype({"c": "category"}),
+    "dates": FRAME.assign(c=pd.Timestamp(0)),
+    "empty dates": FRAME.assign(c=pd.NaT),
+    "durations": FRAME.assign(c=pd.Timedelta(1)),
+    "polars": pl.from_pandas(FRAME.assign(c="x")),
+    "arrow": pa.Table.from_pandas(FRAME.assign(c="x")),
+    "dicts": FRAME.assign(c="x").to_dict("records"),
+}
+
+
+@pytest.mark.parametrize("bad", NOT_NUMBERS.values(), ids=NOT_NUMBERS)
+def test_numeric_methods_name_the_column_and_point_to_fit(bad):
+    calls = [lambda X, fit=fit: fit(X, y) for fit in (sm.fit_rnsc, sm.fit_ppca, sm.fit_mcda)]
+    calls += [sm.complete, sm.covariance, partial(sm.impute, sm.complete(FRAME, penalty=3))]
+    for call in calls:
+        with pytest.raises(ValueError, match=r"column 'c'.* fit and fit_imputer"):
+            call(bad)
 
 
 BAD_Y = {
@@ -309,6 +329,7 @@ ROUNDED = {
     "pandas sparse": pd.DataFrame(LARGE).astype(pd.SparseDtype(int, 0)),
     "pandas nullable": pd.DataFrame(LARGE, dtype="UInt64"),
     "pandas arrow": pd.DataFrame(LARGE, dtype="int64[pyarrow]"),
+    "arrow": pa.table({"0": LARGE[:, 0], "1": LARGE[:, 1]}),
     "polars decimal": pl.DataFrame(LARGE).cast(pl.Decimal(30, 0)),
 }
 

@@ -1,25 +1,22 @@
 """Arrays: in memory, mapped, masked, or in a chunked store."""
 
-from collections.abc import Iterator, Sequence
-from datetime import date, time, timedelta
-from decimal import Decimal
-from numbers import Number, Real
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from .._kernels.rows import Rows, gather
 from .._types import Array, Floats, Ints
+from .column import from_cells, not_numeric, numeric
 from .stores import in_memory, slabs
 from .table import EXACT_INTEGERS, Table, float_type
-
-_MISSING_TYPES = {"NoneType", "NAType", "MaskedConstant"}
 
 
 class ArrayTable(Table):
     def __init__(self, X: Any, names: tuple[str, ...] | None = None) -> None:
         super().__init__(X.shape, names)
         self._X = X
+        self.in_memory = isinstance(X, np.ndarray) and not isinstance(X, np.memmap)
 
     @property
     def _dtype(self) -> np.dtype[Any]:
@@ -60,23 +57,13 @@ class ArrayTable(Table):
         if data.dtype == object:
             data = self._from_objects(data if hidden is None else np.where(hidden, np.nan, data))
         elif data.dtype.kind not in "biuf":
-            raise not_numeric(self.column(0), data.dtype)
+            raise not_numeric(self.column(0), f"{data.dtype} values")
         return gather(data.astype(float_type(data.dtype), copy=False), hidden)
 
     def _from_objects(self, slab: Array) -> Floats:
         out = np.empty(slab.shape)
         for j, column in enumerate(slab.T):
-            kinds = set(map(type, column))
-            for kind in kinds:
-                if not issubclass(kind, Real | Decimal | np.bool_) and not is_missing_type(kind):
-                    if issubclass(
-                        kind, str | bytes | Number | date | time | timedelta | np.generic
-                    ):
-                        raise not_numeric(self.column(j), kind.__name__)
-                    raise not_a_value(self.column(j), kind)
-            if any(map(is_missing_type, kinds)):
-                column = [np.nan if is_missing_type(type(cell)) else cell for cell in column]
-            out[:, j] = column
+            out[:, j] = numeric(from_cells(column.tolist(), self.column(j)), self.column(j))
         return out
 
 
@@ -85,9 +72,13 @@ def from_lists(X: list[Any] | tuple[Any, ...]) -> Array:
         array = stack_lists(X)
     except ValueError as error:
         raise ValueError("the rows of X differ in length; use NaN for a missing entry") from error
-    # One string would turn every cell into text, and one float would round the large integers.
-    rounded = array.dtype.kind == "f" and (np.abs(np.asarray(array)) >= EXACT_INTEGERS).any()
-    return array if array.dtype.kind in "biufO" and not rounded else stack_lists(X, object)
+    # One string would turn every cell into text. One float would round the large integers, and
+    # any number would turn the booleans into numbers.
+    if array.dtype.kind in "iuf" and array.ndim == 2:
+        rounded = (np.abs(np.asarray(array)) >= EXACT_INTEGERS).any()
+        if not rounded and not any(isinstance(cell, bool) for cell in X[0]):
+            return array
+    return array if array.dtype.kind in "bO" else stack_lists(X, object)
 
 
 def stack_lists(rows: Sequence[Any], dtype: type | None = None) -> Array:
@@ -96,7 +87,7 @@ def stack_lists(rows: Sequence[Any], dtype: type | None = None) -> Array:
     return np.ma.array(rows, dtype) if masked else np.array(rows, dtype)
 
 
-def are_floats(cells: Array) -> bool:
+def are_floats(cells: Iterable[Any]) -> bool:
     return all(issubclass(kind, float | np.floating) for kind in set(map(type, cells)))
 
 
@@ -107,21 +98,3 @@ def check_part(part: Array, shape: tuple[int, int]) -> None:
             f"a part of X has shape {part.shape}, where X declares {shape}; "
             "if map_blocks changes the shape of a Dask array, pass it chunks="
         )
-
-
-def is_missing_type(kind: type) -> bool:
-    return kind.__name__ in _MISSING_TYPES
-
-
-def not_a_value(column: str, kind: type) -> TypeError:
-    return TypeError(
-        f"{column} of X holds {kind.__name__} objects; a cell of this argument must be one "
-        "string, date, boolean or number"
-    )
-
-
-def not_numeric(column: str, held: object) -> ValueError:
-    return ValueError(
-        f"{column} of X holds {held} values, and only real numbers will do; "
-        "drop the column or encode it"
-    )

@@ -77,7 +77,7 @@ class DaskTable(Table):
                     dask.delayed(_on_chunk)(chunk, Table.take, rows[first:last] - span.start)
                 )
         taken = stack(list(dask.compute(*parts)))
-        indptr, cols, values = map(plain, taken.arrays)
+        indptr, cols, values = map(plain, (taken.indptr, taken.cols, taken.values))
         return Rows(indptr, cols, values, self.n_features)
 
     def _read(self, max_rows: int) -> Iterator[Rows]:

@@ -8,8 +8,10 @@ import numpy as np
 
 from .._cached import cached
 from .._types import Array, Bools, Ints
-from .arrays import is_missing_type, stack_lists
+from .arrays import stack_lists
+from .column import is_interval_type, is_missing_type
 from .libraries import is_a
+from .spelling import warn_of_twins
 from .stores import in_memory
 from .table import BLOCK_CELLS, Table
 
@@ -68,9 +70,12 @@ class Labels:
 def as_labels(y: Any, table: Table) -> Labels:
     """The labels to fit `table` to."""
     labels = read_labels(y, table.n_rows)
+    check_index(table, y, "y")
     if len(classes := labels.classes.tolist()) < 2:
         held = f"only one class, {classes[0]!r}" if classes else "no labelled row"
         raise ValueError(f"y has {held}; at least two classes are needed")
+    if isinstance(classes[0], str):
+        warn_of_twins(classes, "y")
     return labels
 
 
@@ -86,6 +91,20 @@ def read_labels(y: Any, n_rows: int) -> Labels:
     return Labels(classes, codes)
 
 
+def check_index(table: Table, values: Any, name: str) -> None:
+    """Refuse a value for each row whose pandas index is that of X in another order."""
+    if table.index is None or not is_a(values, "pandas", "Series", "DataFrame"):
+        return
+    ours, theirs = table.index, values.index
+    if ours.equals(theirs) or ours.nlevels != theirs.nlevels:
+        return
+    if ours.isin(theirs).all() and theirs.isin(ours).all():
+        raise ValueError(
+            f"X and {name} have the same index in different orders; pass {name}.loc[X.index] to "
+            f"match rows by index, or {name}.to_numpy() to match them by position"
+        )
+
+
 def check_observed(class_counts: Ints) -> None:
     """`class_counts` counts the labelled rows that have an observed entry."""
     if (present := np.count_nonzero(class_counts)) < 2:
@@ -95,14 +114,37 @@ def check_observed(class_counts: Ints) -> None:
         )
 
 
+def classes_to_text(classes: Array) -> list[Any]:
+    """Classes of object dtype, for JSON: a string is itself, and an interval a list of three."""
+    return [
+        label if isinstance(label, str) else [str(label.left), str(label.right), label.closed]
+        for label in classes
+    ]
+
+
+def classes_from_text(labels: list[Any]) -> Array:
+    if all(isinstance(label, str) for label in labels):
+        return np.array(labels, object)
+    from pandas import Interval
+
+    def number(text: str) -> float:
+        return int(text) if text.lstrip("-").isdigit() else float(text)
+
+    return np.array([Interval(number(a), number(b), closed) for a, b, closed in labels], object)
+
+
 def _split_off_missing(y: Any) -> tuple[Bools, Array]:
     """Which rows have a label, and those labels, in a dtype that the gaps have not widened."""
     if is_a(y, "pandas", "DataFrame") and y.shape[1] == 1:
         y = y.iloc[:, 0]
     elif is_a(y, "polars", "DataFrame") and y.shape[1] == 1:
         y = y.to_series()
+    elif is_a(y, "pyarrow", "Table", "RecordBatch") and y.shape[1] == 1:
+        y = y.column(0)
     if is_a(y, "polars", "Series"):
         known, values = y.is_not_null().to_numpy(), y.drop_nulls().to_numpy()
+    elif is_a(y, "pyarrow", "Array", "ChunkedArray"):
+        known, values = np.asarray(y.is_valid()), np.asarray(y.drop_null())
     elif type(y).__module__.startswith("pandas") and y.ndim == 1:
         known, values = ~np.asarray(y.isna()), y.dropna().to_numpy()
     else:
@@ -142,22 +184,36 @@ def _encode_objects(values: Array) -> tuple[Array, Ints]:
     cells = values.tolist()
     kinds = {kind for kind in set(map(type, cells)) if not is_missing_type(kind)}
     for kind in kinds:
-        if not issubclass(kind, str | bytes | Real | np.bool_):
+        if not issubclass(kind, str | bytes | Real | np.bool_) and not is_interval_type(kind):
             raise _bad_type(kind.__name__)
     cells = [None if type(cell) not in kinds or cell != cell else cell for cell in cells]
     distinct = [cell for cell in dict.fromkeys(cells) if cell is not None]
-    family = {next((k for k in (str, bytes) if isinstance(cell, k)), Real) for cell in distinct}
+    family = {_family(cell) for cell in distinct}
     if len(family) > 1:
         raise _bad_type(" and ".join(sorted({type(cell).__name__ for cell in distinct})))
     if family == {str}:
         classes = np.array(sorted(map(str.__str__, distinct)), object)
-    else:
+    elif family <= {bytes, Real}:
         classes = _encode(np.array(distinct))[0]
+    else:
+        classes = _intervals(distinct)
     code = {label: index for index, label in enumerate(classes.tolist())} | {None: UNLABELLED}
     return classes, np.fromiter(map(code.__getitem__, cells), np.int32, len(cells))
 
 
+def _family(label: object) -> type:
+    if isinstance(label, np.bool_):
+        return Real
+    return next((family for family in (str, bytes, Real) if isinstance(label, family)), type(label))
+
+
+def _intervals(labels: list[Any]) -> Array:
+    if not all(isinstance(label.left, Real) for label in labels):
+        raise ValueError("y holds intervals of dates or durations; name them, with y.astype(str)")
+    return np.array(sorted(labels), object)
+
+
 def _bad_type(held: str) -> ValueError:
     return ValueError(
-        f"y holds {held} values; labels must be all whole numbers, all strings or all booleans"
+        f"y holds {held} values; labels must be all whole numbers, strings, booleans or intervals"
     )

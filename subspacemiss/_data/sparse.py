@@ -7,7 +7,7 @@ import numpy as np
 
 from .._kernels.rows import Rows, plain
 from .._limits import require_memory
-from .arrays import not_numeric
+from .column import not_numeric
 from .table import Table, entry_spans
 
 
@@ -20,7 +20,7 @@ class SparseTable(Table):
                 "build it as COO, CSR or CSC, with one stored entry for each observation"
             )
         if X.dtype.kind not in "biuf":
-            raise not_numeric("column 0", X.dtype)
+            raise not_numeric("column 0", f"{X.dtype} values")
         require_memory(
             8 * max(X.shape), f"an index of X's {max(X.shape):,} lines", "Drop empty ones"
         )

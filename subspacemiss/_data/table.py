@@ -26,6 +26,11 @@ EXACT_INTEGERS = 2**53
 class Table(ABC):
     """A fit is a `reduce` and a small solve, and a prediction is a `map`."""
 
+    #: The labels of the rows, if X is a pandas frame.
+    index: Any = None
+    #: Whether a pass touches no disk and no cluster.
+    in_memory = False
+
     def __init__(self, shape: tuple[int, int], names: tuple[str, ...] | None = None) -> None:
         self.n_rows, self.n_features = shape
         self.names = names
@@ -85,6 +90,15 @@ class Table(ABC):
         """The number of observed entries in each row."""
         return np.asarray(self.map(lambda block: block.counts, np.empty((), np.int32)))
 
+    def empty_columns(self) -> Ints:
+        """The columns with no entry. The first few rows usually show that there are none."""
+        empty = np.ones(self.n_features, bool)
+        for _, block in self.blocks(scratch=BLOCK_CELLS // 256):
+            empty[block.cols] = False
+            if not empty.any():
+                break
+        return np.flatnonzero(empty)
+
     def take(self, rows: Ints) -> Rows:
         """The given rows, which ascend, in memory."""
         parts = []
@@ -140,12 +154,16 @@ class Table(ABC):
         return np.dtype(float)
 
     @property
+    def is_boolean(self) -> bool:
+        return self._dtype.kind == "b"
+
+    @property
     def fill_dtype(self) -> np.dtype[Any]:
         return float_type(self._dtype)
 
     def column(self, index: int) -> str:
         """How an error message refers to a column."""
-        return f"column {self.names[index]!r}" if self.names else f"column {index}"
+        return column_name(self.names, index)
 
     def _check_out(self, out: Any) -> None:
         shape, dtype = getattr(out, "shape", None), getattr(out, "dtype", None)
@@ -153,7 +171,7 @@ class Table(ABC):
             raise TypeError(f"out is a {type(out).__name__}; pass an array, in memory or on disk")
         if shape != (self.n_rows, self.n_features) or dtype.kind != "f":
             raise ValueError(
-                f"out must hold floats in X's shape {self.n_rows, self.n_features}, "
+                f"out must hold floats in the shape {self.n_rows, self.n_features}, "
                 f"but holds {dtype} in shape {shape}"
             )
         if isinstance(out, np.ndarray) and not out.flags.writeable:
@@ -209,6 +227,10 @@ class RowsTable(Table):
 
     def _check_values(self, rows: slice, block: Rows, exact: bool = False) -> None:
         pass
+
+
+def column_name(names: tuple[str, ...] | None, index: int) -> str:
+    return f"column {names[index]!r}" if names else f"column {index}"
 
 
 def float_type(dtype: np.dtype[Any]) -> np.dtype[Any]:

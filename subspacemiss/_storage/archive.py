@@ -12,6 +12,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from .._data.labels import classes_from_text, classes_to_text
 from .._types import Array
 
 _FORMAT, _HEADER = "subspacemiss", "subspacemiss_header"
@@ -52,7 +53,7 @@ def _encode(node: Any, path: str, arrays: dict[str, Any]) -> Any:
         return [_encode(value, f"{path}.{i}", arrays) for i, value in enumerate(node)]
     if isinstance(node, np.ndarray):
         if node.dtype == object:  # NumPy would pickle it.
-            return {"$strings": node.tolist()}
+            return {"$strings": classes_to_text(node)}
         arrays[path[1:]] = node
         return {"$array": path[1:]}
     if isinstance(node, float) and not math.isfinite(node):
@@ -65,7 +66,7 @@ def _decode(node: dict[str, Any], arrays: dict[str, Array]) -> Any:
         case {"$array": name}:
             return arrays[name]
         case {"$strings": strings}:
-            return np.array(strings, object)
+            return classes_from_text(strings)
         case {"$float": text}:
             return float(text)
     return node

@@ -37,6 +37,7 @@ def _nest(fields: Tree, arrays: dict[str, Array]) -> Tree:
 
 def _from_version_1(kind: str, old: Tree) -> Tree:
     old["schema"] = {TAG: "schema", "n_features": old["n_features"], "names": old["feature_names"]}
+    old["schema"] |= {"positions": [], "kinds": [], "levels": []}
     if kind == "RNSCModel":
         old |= {"delta": None, "normalize": None}
     for name in ("bases", "eigenvalues"):
