@@ -9,7 +9,7 @@ from ._classifiers.rnsc.model import RNSCModel, fit_rnsc, residuals
 from ._completion.completion import Completion, complete, impute
 from ._covariance import covariance
 from ._storage.files import load, save
-from ._warnings import ConvergenceWarning, EmptyColumnWarning
+from ._warnings import ConvergenceWarning, EmptyColumnWarning, OutlierWarning
 
 __version__ = "0.1.0"
 
@@ -20,6 +20,7 @@ __all__ = [
     "EmptyColumnWarning",
     "MCDAModel",
     "Model",
+    "OutlierWarning",
     "PPCAModel",
     "RNSCModel",
     "complete",

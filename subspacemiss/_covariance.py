@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from ._columns.maps import ColumnMap
 from ._columns.schema import read_numbers
-from ._columns.statistics import about_means, column_sums
+from ._columns.statistics import column_sums
 from ._kernels.columns import add_column_sums
 from ._kernels.launch import threads
 from ._kernels.pairs import add_pair_sums, finish_pair_sums
@@ -54,7 +55,7 @@ def covariance(
     def add(totals: tuple[Floats, Floats, Floats], block: Rows, codes: Ints) -> None:
         pairs, columns, n_rows = totals
         if center:
-            block = about_means(means, block, codes)
+            block = about_means.apply(block)
         else:
             add_column_sums(block, codes, columns)
         add_pair_sums(block, codes, delta is None, pairs)
@@ -62,10 +63,11 @@ def covariance(
 
     with threads(workers):
         if center:
-            counts, sums, _ = column_sums(table, None, 1)
-            means = sums / np.maximum(counts, 1)
+            counts, sums, _ = column_sums(table, p)
+            about_means = ColumnMap.of(p, center=sums / np.maximum(counts, 1))
         pairs, columns, n_rows = table.reduce(
             add, lambda: (np.zeros((1, p, p)), np.zeros((1, p, 3)), np.zeros(1))
         )
-        finish_pair_sums(pairs, counts if center else columns[..., 0], n_rows, delta, center)
+        counts = counts[np.newaxis] if center else columns[..., 0]
+        finish_pair_sums(pairs, counts, n_rows, delta, center)
     return pairs[0]

@@ -1,9 +1,8 @@
 """What every fitted result shares."""
 
+from ._columns.maps import ColumnMap
 from ._columns.schema import Schema
-from ._columns.units import Scaling
-from ._kernels.rows import Rows
-from ._record import Record, shaped
+from ._record import Record
 from ._types import Curve, Floats
 
 
@@ -30,10 +29,20 @@ class Result(Record):
         return {"n_features": self.n_features}
 
 
-class Scaled(Record):
-    center: Floats = shaped("features")
-    scale: Floats = shaped("features")
-    reach: Floats = shaped("features", values="ordered")
+class Scaled(Result):
+    """A result that works on numbers, in the units (X − center) / scale."""
 
-    def _standardised(self, block: Rows) -> Rows:
-        return Scaling(self.center, self.scale, self.reach).apply(block)
+    column_map: ColumnMap
+
+    @property
+    def center(self) -> Floats:
+        return self.column_map.center
+
+    @property
+    def scale(self) -> Floats:
+        return self.column_map.scale
+
+    def _check(self) -> None:
+        super()._check()
+        if len(self.center) != self.n_features:
+            raise ValueError("the column map does not match the features")

@@ -12,6 +12,10 @@ class EmptyColumnWarning(UserWarning):
     """A column has no observed entry, so nothing can be filled in there."""
 
 
+class OutlierWarning(UserWarning):
+    """A training value lies far from the rest of its column, and was clipped."""
+
+
 def warn(message: str, category: type[Warning]) -> None:
     """Point the warning at the first caller outside this package."""
     frame, level = inspect.currentframe(), 1

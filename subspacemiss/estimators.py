@@ -24,7 +24,7 @@ from ._data.libraries import is_a
 from ._data.read import ByPosition
 from ._kernels.launch import threads
 from ._kernels.rows import Rows
-from ._tuning.calibration import best_class
+from ._tuning.likelihood import best_class
 from ._types import Array, Floats
 
 __all__ = [

@@ -1,24 +1,25 @@
 """What the classifiers share, and the functions that apply any of them."""
 
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 
 from .._columns.schema import Schema
-from .._data.labels import Labels, as_labels
-from .._data.table import Table
+from .._data.labels import Labels
 from .._kernels.launch import threads
 from .._kernels.rows import Rows
 from .._record import shaped
 from .._result import Result
-from .._tuning.calibration import best_class, softmax
+from .._tuning.likelihood import best_class, log_prior, softmax
 from .._types import Array, Floats, Ints
+from .priors import Shares, read_prior
 
 
 class Classifier(Result):
     classes: Array = shaped("classes", "biufUSO")
     #: The training rows of each class that had an observed entry.
-    class_counts: Ints = shaped("classes", "i")
+    class_counts: Ints = shaped("classes", "i", "non-negative")
     #: The order in which classes win a tie; it does not depend on their names.
     precedence: Ints = shaped("classes", "i")
 
@@ -28,17 +29,25 @@ class Classifier(Result):
         """Higher for a likelier class; log probabilities up to a constant, if the model has any."""
         raise NotImplementedError
 
-    def _decide(self, block: Rows) -> Floats:
+    def _decide(self, block: Rows, shift: Floats | float = 0.0) -> Floats:
+        """`shift` takes the log prior of the training rows to another."""
         scores = self._scores(block)
-        scores[block.counts == 0] = np.log(np.maximum(self.class_counts, 1))
+        scores[block.without_nan().counts == 0] = log_prior(self.class_counts)
         scores[:, self.class_counts == 0] = -np.inf
-        return scores
+        return scores + shift
 
-    def _labels(self, block: Rows) -> Array:
-        return self.classes[best_class(self._decide(block), self.precedence)]
+    def _labels(self, shift: Floats | float, block: Rows) -> Array:
+        return self.classes[best_class(self._decide(block, shift), self.precedence)]
 
-    def _probabilities(self, block: Rows) -> Floats:
-        return softmax(self._decide(block))
+    def _probabilities(self, shift: Floats | float, block: Rows) -> Floats:
+        return softmax(self._decide(block, shift))
+
+    def _shift_to(self, prior: Shares | None) -> Floats | float:
+        if prior is None:
+            return 0.0
+        if not self._has_probabilities:
+            raise ValueError("an RNSC model has no probabilities, so it takes no prior")
+        return read_prior(prior, self.classes, self.class_counts > 0) - log_prior(self.class_counts)
 
     @property
     def _scratch(self) -> int:
@@ -49,11 +58,16 @@ class Classifier(Result):
         return {"n_classes": len(self.classes), **super()._summary()}
 
     def _check(self) -> None:
+        super()._check()
         if sorted(self.precedence) != list(range(len(self.classes))):
             raise ValueError("precedence is not an order of the classes")
+        if np.count_nonzero(self.class_counts) < 2:
+            raise ValueError("fewer than two classes have rows")
 
 
-def predict(model: Classifier, X: Any, *, workers: int | None = None) -> Array:
+def predict(
+    model: Classifier, X: Any, *, prior: Shares | None = None, workers: int | None = None
+) -> Array:
     """Classify rows that may have gaps.
 
     Parameters
@@ -61,6 +75,9 @@ def predict(model: Classifier, X: Any, *, workers: int | None = None) -> Array:
     model : Model, RNSCModel, MCDAModel or PPCAModel
     X : (rows, features) table
         A frame's columns are matched by name. A row with nothing observed gets the largest class.
+    prior : "uniform", mapping or sequence, optional
+        The classes' shares among these rows, by class or in the order of `model.classes`. The
+        default is their shares of the training rows. Not for RNSC.
     workers : int, optional
         Threads to use; the default is Numba's count.
 
@@ -80,11 +97,15 @@ def predict(model: Classifier, X: Any, *, workers: int | None = None) -> Array:
     check_model(model, Classifier, "predict")
     with threads(workers):
         return model.schema.read(X).map(
-            model._labels, np.empty((), model.classes.dtype), model._scratch
+            partial(model._labels, model._shift_to(prior)),
+            np.empty((), model.classes.dtype),
+            model._scratch,
         )
 
 
-def predict_proba(model: Classifier, X: Any, *, workers: int | None = None) -> Floats:
+def predict_proba(
+    model: Classifier, X: Any, *, prior: Shares | None = None, workers: int | None = None
+) -> Floats:
     """Give each class's probability, in the order of `model.classes`.
 
     Parameters
@@ -92,7 +113,9 @@ def predict_proba(model: Classifier, X: Any, *, workers: int | None = None) -> F
     model : Model, MCDAModel or PPCAModel
         RNSC has no probabilities; see `residuals`.
     X : (rows, features) table
-        A row with nothing observed gets the classes' shares of the training rows.
+        A row with nothing observed gets the prior.
+    prior : "uniform", mapping or sequence, optional
+        As for `predict`.
     workers : int, optional
 
     Returns
@@ -114,20 +137,15 @@ def predict_proba(model: Classifier, X: Any, *, workers: int | None = None) -> F
         )
     with threads(workers):
         like = np.empty(len(model.classes))
-        return model.schema.read(X).map(model._probabilities, like, model._scratch)
+        return model.schema.read(X).map(
+            partial(model._probabilities, model._shift_to(prior)), like, model._scratch
+        )
 
 
 def check_model(model: object, kind: type, function: str) -> None:
     if not isinstance(model, kind):
         wanted = "a fitted classifier" if kind is Classifier else f"an {kind.__name__}"
         raise TypeError(f"{function} needs {wanted} first, got {type(model).__name__}")
-
-
-def training_set(table: Table, y: Any) -> tuple[Labels, Ints]:
-    """The labels, less those of empty rows, and the entries in each row."""
-    labels = as_labels(y, table)
-    entries = table.entry_counts()
-    return labels.without_empty(entries), entries
 
 
 def common_fields(schema: Schema, labels: Labels, counts: Ints | None = None) -> dict[str, Any]:

@@ -1,17 +1,16 @@
 """Wu and Lange's matrix completion discriminant analysis."""
 
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._cached import cached
 from .._columns.schema import read_numbers
-from .._columns.statistics import column_statistics
+from .._columns.statistics import column_statistics, limits_in_memory
 from .._columns.units import tempered_units
 from .._completion.path import Correction
 from .._completion.solver import SOLVER_BYTES_PER_ENTRY, Solver
-from .._data.labels import Labels, as_labels
+from .._data.labels import Labels, as_labels, read_groups
 from .._data.table import RowsTable
 from .._kernels.launch import threads
 from .._kernels.rows import Rows, gather
@@ -22,11 +21,14 @@ from .._options import check_positive
 from .._progress import progress_bar
 from .._record import shaped
 from .._result import Scaled
-from .._tuning.calibration import best_class, fit_sharpness, last_as_good, log_loss
-from .._tuning.copies import find_originals
-from .._tuning.folds import folds
-from .._types import Array, Curve, Floats, Ints, Seed
-from .._warnings import ConvergenceWarning
+from .._tuning.calibration import Calibration, calibrate_score
+from .._tuning.clusters import find_clusters
+from .._tuning.folds import split
+from .._tuning.holdout import Holdout, curve
+from .._tuning.likelihood import fit_inverse_temperature, last_as_good
+from .._tuning.training import Training
+from .._types import Array, Curve, Floats, Seed
+from .._warnings import ConvergenceWarning, warn
 from .base import Classifier, common_fields
 
 # Penalties to try, and the default, as shares of the least penalty that gives rank zero.
@@ -35,7 +37,6 @@ _FOLDS, _HELD_OUT_ROWS = 4, 1000
 _PATH_TOLERANCE, _TUNED_TOLERANCE, _EXACT_TOLERANCE, _MAX_ITER = 1e-2, 3e-4, 1e-6, 1000
 # The path ends when a penalty lowers the loss by less than this share.
 _WORTHWHILE = 0.03
-_GAIN_FACTORS = np.array([4.0, 2.0, 1.0])
 
 
 class MCDAModel(Classifier, Scaled, tag="mcda"):
@@ -49,7 +50,8 @@ class MCDAModel(Classifier, Scaled, tag="mcda"):
     vertices : (classes, classes − 1) array
         The corners of the simplex.
     positions : (rows, classes − 1) array
-        Where the features of each row of the fit place it; its class is the nearest vertex.
+        Where the features of each row of the fit place it. With a given penalty, its class is
+        the nearest vertex.
     center, scale : (features,) arrays
         The matrix that was completed is (X − center) / scale.
     """
@@ -57,14 +59,16 @@ class MCDAModel(Classifier, Scaled, tag="mcda"):
     penalty: float
     vertices: Floats = shaped("classes vertex")
     positions: Floats = shaped("rows vertex")
-    #: A row's position is `origin` plus its ridge fit to `loadings` times `vertex_loadings`.
+    #: A row moves by its ridge fit to `loadings` times `vertex_loadings`. It is scored from
+    #: `origin`, which is zero if the calibration adds the prior.
     origin: Floats = shaped("vertex")
     loadings: Floats = shaped("features rank")
     vertex_loadings: Floats = shaped("rank vertex")
-    #: Hashes of the rows of the fit. Those rows stray less from the origin than new ones, so
-    #: `sharpness` has an inverse temperature for each kind: first new, then fitted.
+    #: Hashes of the rows of the fit. Those rows move less than new ones, so each kind has an
+    #: inverse temperature: first new, then fitted.
     digests: Array = shaped("digests", "u")
-    sharpness: Floats = shaped("2")
+    inverse_temperatures: Floats = shaped("2")
+    calibration: Calibration
 
     @property
     def rank(self) -> int:
@@ -82,12 +86,13 @@ class MCDAModel(Classifier, Scaled, tag="mcda"):
         return Subspaces([self.loadings], ridge=1.0)
 
     def _scores(self, block: Rows) -> Floats:
-        factors = self._space.coefficients(self._standardised(block))
+        factors = self._space.coefficients(self.column_map.apply(block))
         positions = self.origin + product(factors, self.vertex_loadings)
         digests = block.digests()
         fitted = self.digests.take(self.digests.searchsorted(digests), mode="clip") == digests
-        sharpness = self.sharpness[fitted.astype(np.intp), np.newaxis]
-        return sharpness * product(positions, self.vertices.T)
+        scores = product(positions, self.vertices.T)
+        scores = self.inverse_temperatures[fitted.astype(np.intp), np.newaxis] * scores
+        return self.calibration.logits([scores], block.counts)
 
     @property
     def _scratch(self) -> int:
@@ -98,8 +103,8 @@ class MCDAModel(Classifier, Scaled, tag="mcda"):
 
     def _check(self) -> None:
         super()._check()
-        if not len(self.digests):
-            raise ValueError("there are no digests")
+        if not len(self.digests) or self.calibration.n_terms != 1:
+            raise ValueError("there are no digests, or the calibration is not of one score")
 
 
 def fit_mcda(
@@ -107,6 +112,7 @@ def fit_mcda(
     y: Any,
     *,
     penalty: float | None = None,
+    groups: Any = None,
     rng: Seed = 0,
     progress: bool = False,
     workers: int | None = None,
@@ -142,43 +148,43 @@ def fit_mcda(
     with threads(workers), progress_bar(progress, "fit_mcda"):
         table, schema = read_numbers(X)
         labels = as_labels(y, table)
+        groups = None if groups is None else read_groups(groups, table)
         raw = table.load("fit_mcda", _FOLDS * SOLVER_BYTES_PER_ENTRY, "Use fit, which streams")
         labels = labels.without_empty(raw.counts)
-        columns = column_statistics(RowsTable(raw), labels.groups, len(labels.classes) + 1)
-        scaling = tempered_units(columns)
-        rows = scaling.apply(raw)
+        limits = limits_in_memory(raw, table.column) if penalty is None else None
+        column_map = tempered_units(column_statistics(RowsTable(raw), limits))
+        rows = column_map.apply(raw)
         vertices = simplex(len(labels.classes))[np.argsort(labels.precedence)]
         filled = np.flatnonzero(raw.counts)
         used = rows if len(filled) == len(rows) else rows.take(filled)
+        training = Training(table, labels, raw.counts, groups).part(filled, RowsTable(used))
 
-        problem = _Problem(used, labels.take(filled), vertices, generator)
-        largest = problem.solver.largest_penalty
-        penalties = largest * _PATH if penalty is None else np.array([float(penalty)])
-        tuning = _cross_validate(
-            used, labels.take(filled), vertices, penalties, penalty is None, generator
-        )
-        if tuning is None:
-            tuning = _Tuning(penalty or _DEFAULT_SHARE * largest, 1.0, np.full(2, 2.0), None)
+        problem = _Problem(used, training.labels, vertices, generator)
+        folds, largest = _Folds(used, training, vertices, generator), problem.solver.largest_penalty
+        if not folds.blocks:
+            tuning = folds.untuned(penalty or _DEFAULT_SHARE * largest, np.full(2, 2.0))
+        else:
+            tuning = folds.calibrate(penalty) if penalty else folds.tune(largest * _PATH)
         tol = _TUNED_TOLERANCE if penalty is None else _EXACT_TOLERANCE
         loadings, vertex_loadings, converged = problem.solve(tuning.penalty, tol)
         vertex_loadings = vertex_loadings * tuning.gain
         positions = problem.origin + product(ridge_coefficients(rows, loadings), vertex_loadings)
 
     if not converged:
-        message = f"fit_mcda did not converge in {_MAX_ITER} steps; try a larger penalty"
-        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        warn("fit_mcda did not converge; try a larger penalty", ConvergenceWarning)
     return MCDAModel(
         **common_fields(schema, labels),
         validation=tuning.curve,
         penalty=float(tuning.penalty),
         vertices=vertices,
         positions=positions,
-        **scaling._asdict(),
-        origin=problem.origin,
+        column_map=column_map,
+        origin=problem.origin * (tuning.curve is None),
         loadings=loadings,
         vertex_loadings=vertex_loadings,
         digests=np.unique(raw.digests()),
-        sharpness=tuning.sharpness,
+        inverse_temperatures=tuning.inverse_temperatures,
+        calibration=tuning.calibration,
     )
 
 
@@ -218,72 +224,95 @@ class _Problem:
 class _Tuning(NamedTuple):
     penalty: float
     gain: float  # Undoes some of the penalty's shrinkage toward the origin
-    sharpness: Floats
+    inverse_temperatures: Floats
+    calibration: Calibration
     curve: Curve | None
 
 
-def _cross_validate(
-    rows: Rows,
-    labels: Labels,
-    vertices: Floats,
-    penalties: Floats,
-    tune: bool,
-    rng: np.random.Generator,
-) -> _Tuning | None:
+class _Folds:
     """Each fold withholds some labels and, for half of those rows, the features too.
 
     It has a solver of its own, since a warm start from a fit that saw its labels would leak them.
     """
-    held_out = folds(labels, find_originals(RowsTable(rows), labels), _FOLDS, _HELD_OUT_ROWS, rng)
-    if not held_out:
-        return None
-    codes = labels.codes[np.concatenate(held_out)]
-    fitted = rng.permutation(len(codes)) % 2
-    problems, origins = [], []
-    bounds = np.cumsum([len(held) for held in held_out[:-1]], dtype=int)
-    for held, stays in zip(held_out, np.split(fitted, bounds), strict=True):
-        kept = np.setdiff1d(np.arange(len(rows)), held[stays == 0], assume_unique=True)
-        problems.append(_Problem(rows.take(kept), labels.without(held).take(kept), vertices, rng))
-        origins += len(held) * [problems[-1].origin]
-    blocks = [rows.take(held) for held in held_out]
 
-    trials, losses, errors = [], [], []
-    for penalty in penalties:
-        solved = zip(blocks, (p.solve(penalty, _PATH_TOLERANCE) for p in problems), strict=True)
-        moves = np.vstack([product(ridge_coefficients(block, B), C) for block, (B, C, _) in solved])
-        slope = np.sum(moves * (vertices[codes] - origins)) / (np.sum(moves**2) or 1.0)
-        # Least squares hides a rare class, so larger gains stand if they are clearly likelier.
-        gains = np.clip(slope, 1, 2) * _GAIN_FACTORS if tune else np.ones(1)
-        options = [
-            _calibrate(product(origins + g * moves, vertices.T), codes, fitted) for g in gains
-        ]
-        pick = last_as_good([log_loss(logits, codes) for logits, _ in options], errors=2)
-        logits, sharpness = options[pick]
-        trials.append(_Tuning(penalty, gains[pick], sharpness, None))
-        losses.append(log_loss(logits, codes))
-        errors.append(np.mean(best_class(logits, labels.precedence) != codes))
-        if len(losses) >= 3 and losses[-1].mean() > (1 - _WORTHWHILE) * losses[-2].mean():
-            break
+    def __init__(
+        self, rows: Rows, training: Training, vertices: Floats, rng: np.random.Generator
+    ) -> None:
+        labels, clusters = training.labels, find_clusters(training)
+        splits = split(labels, clusters, _FOLDS, _HELD_OUT_ROWS, rng)
+        self.blocks, self._vertices, self._rng = [rows.take(s.held) for s in splits], vertices, rng
+        if not splits:
+            return
+        held = np.concatenate([part.held for part in splits])
+        self._holdout = Holdout.of(labels.codes[held], clusters[held], labels)
+        stays = (rng.permutation(len(rows)) % 2)[clusters]
+        self._fitted, self._problems = stays[held], []
+        for left_out, _ in splits:
+            kept = np.delete(np.arange(len(rows)), left_out[stays[left_out] == 0])
+            self._problems.append(
+                _Problem(rows.take(kept), labels.without(left_out).take(kept), vertices, rng)
+            )
+        self._origins = np.repeat(
+            [p.origin for p in self._problems], list(map(len, self.blocks)), axis=0
+        )
 
-    # Too large a penalty does more harm than too small a one, so a near tie goes to the smaller.
-    chosen = last_as_good(losses)
-    curve = {
-        "penalty": penalties[: len(trials)],
-        "loss": np.mean(losses, axis=1),
-        "error": np.array(errors),
-    }
-    return trials[chosen]._replace(curve=curve if tune else None)
+    def untuned(self, penalty: float, inverse_temperatures: Floats) -> _Tuning:
+        neutral = Calibration.constant(np.ones(1), np.zeros(len(self._vertices)))
+        return _Tuning(penalty, 1.0, inverse_temperatures, neutral, None)
 
+    def calibrate(self, penalty: float) -> _Tuning:
+        """The paper's rule, the nearest vertex, with only a temperature added."""
+        positions = self._origins + self._moves(self._solve(penalty), self.blocks)
+        scores = product(positions, self._vertices.T)
+        sizes, holdout = self._sizes(scores), self._holdout
+        t = fit_inverse_temperature(
+            scores / sizes[self._fitted, np.newaxis], holdout.codes, holdout.weights
+        )
+        return self.untuned(penalty, t / sizes)
 
-def _calibrate(scores: Floats, codes: Ints, fitted: Ints) -> tuple[Floats, Floats]:
-    """The logits, and the inverse temperature of each kind of row.
+    def tune(self, penalties: Floats) -> _Tuning:
+        """Walk down the path. A row's move is evidence, to be added to the prior."""
+        holdout, path, verdicts = self._holdout, [], []
+        for penalty in penalties:
+            solutions = self._solve(penalty)
+            moves = self._moves(solutions, self.blocks)
+            scores = product(moves, self._vertices.T)
+            sizes = self._sizes(scores)
+            path.append((solutions, moves, sizes))
+            verdicts.append(holdout.judge(scores / sizes[self._fitted, np.newaxis]))
+            if len(path) >= 3 and verdicts[-1].loss > (1 - _WORTHWHILE) * verdicts[-2].loss:
+                break
+        # Too large a penalty does more harm than too small a one, so a near tie goes to the smaller.
+        chosen = last_as_good([verdict.losses for verdict in verdicts])
+        solutions, moves, sizes = path[chosen]
 
-    Few labels cannot fix two temperatures, but the sizes of the kinds' scores give their ratio.
-    """
-    squares = np.mean(scores**2, axis=1)
-    # One row's worth of the overall size steadies each kind's.
-    totals = np.bincount(fitted, squares, 2) + squares.mean()
-    sizes = np.sqrt(totals / (np.bincount(fitted, minlength=2) + 1))
-    sizes[sizes == 0] = 1
-    sharpness = fit_sharpness(scores / sizes[fitted, np.newaxis], codes) / sizes
-    return scores * sharpness[fitted, np.newaxis], sharpness
+        def score(blocks: list[Rows]) -> Floats:
+            return (
+                product(self._moves(solutions, blocks), self._vertices.T)
+                / sizes[self._fitted, np.newaxis]
+            )
+
+        wanted = self._vertices[holdout.codes] - self._origins
+        gain = np.clip(np.sum(moves * wanted) / (np.sum(moves**2) or 1.0), 1, 2)
+        return _Tuning(
+            penalties[chosen],
+            gain,
+            1 / (gain * sizes),
+            calibrate_score(holdout, self.blocks, score, self._rng),
+            curve([{"penalty": penalty} for penalty in penalties[: len(path)]], verdicts),
+        )
+
+    def _solve(self, penalty: float) -> list[tuple[Floats, Floats, bool]]:
+        return [problem.solve(penalty, _PATH_TOLERANCE) for problem in self._problems]
+
+    def _moves(self, solutions: list[tuple[Floats, Floats, bool]], blocks: list[Rows]) -> Floats:
+        folds = zip(blocks, solutions, strict=True)
+        return np.vstack([product(ridge_coefficients(block, B), C) for block, (B, C, _) in folds])
+
+    def _sizes(self, scores: Floats) -> Floats:
+        """Few labels cannot fix two temperatures, but the sizes of the kinds' scores give their ratio."""
+        squares = np.mean(scores**2, axis=1)
+        # One row's worth of the overall size steadies each kind's.
+        totals = np.bincount(self._fitted, squares, 2) + squares.mean()
+        sizes = np.sqrt(totals / (np.bincount(self._fitted, minlength=2) + 1))
+        return np.where(sizes > 0, sizes, 1)

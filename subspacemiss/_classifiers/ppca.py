@@ -11,11 +11,18 @@ from .._kernels.rows import Rows
 from .._options import check_count
 from .._progress import progress_bar
 from .._result import Scaled
-from .._tuning.calibration import last_as_good
-from .._tuning.sample import Sample, log_prior
+from .._tuning.calibration import Calibration, calibrate_score
+from .._tuning.holdout import curve
+from .._tuning.likelihood import last_as_good
+from .._tuning.sample import Sample
+from .._tuning.training import Training
 from .._types import Floats, Seed
-from .base import Classifier, common_fields, training_set
-from .gaussian_tuning import PER_CLASS, choose_units
+from .base import Classifier, common_fields
+from .class_gaussians import GaussianFits, affordable_rank
+from .study import RAW, Study, best
+
+# Smaller ranks are tried by this ratio.
+_RANK_RATIO = 0.7
 
 
 class PPCAModel(Classifier, Scaled, tag="ppca"):
@@ -28,23 +35,26 @@ class PPCAModel(Classifier, Scaled, tag="ppca"):
         Has `means` (classes, features), `loadings` (classes, features, rank) and the `noise`
         variance, in the units (X − center) / scale.
     center, scale : (features,) arrays
-    sharpness : float
-        The inverse temperature that calibrates the log likelihoods.
     """
 
     gaussians: Gaussians
-    sharpness: float
+    calibration: Calibration
 
     @property
     def rank(self) -> int:
         return self.gaussians.rank
 
     def _scores(self, block: Rows) -> Floats:
-        likelihoods = self.gaussians.scores(self._standardised(block))
-        return self.sharpness * likelihoods + log_prior(self.class_counts)
+        likelihoods = self.gaussians.log_density(self.column_map.apply(block))
+        return self.calibration.logits([likelihoods], block.counts)
 
     def _summary(self) -> dict[str, object]:
         return {**super()._summary(), "rank": self.rank}
+
+    def _check(self) -> None:
+        super()._check()
+        if len(self.gaussians.means) != len(self.classes) or self.calibration.n_terms != 1:
+            raise ValueError("the Gaussians or their calibration do not match the classes")
 
 
 def fit_ppca(
@@ -52,6 +62,7 @@ def fit_ppca(
     y: Any,
     *,
     rank: int | None = None,
+    groups: Any = None,
     rng: Seed = 0,
     progress: bool = False,
     workers: int | None = None,
@@ -84,28 +95,45 @@ def fit_ppca(
     generator = np.random.default_rng(rng)
     with threads(workers), progress_bar(progress, "fit_ppca"):
         table, schema = read_numbers(X)
-        labels, entries = training_set(table, y)
-        sample = Sample(table, labels, entries, generator)
-        tuner, trials = choose_units(sample, rank, use_unlabelled=False)
-        tuner.finish((PER_CLASS,))
-        chosen = tuner.best(PER_CLASS)
-        if rank is None:
-            ranks = np.unique(np.ceil(tuner.rank * 0.7 ** np.arange(1, 11)).astype(int))
-            inflation = chosen.setting["inflation"]
-            smaller = [
-                tuner.judge(chosen.start, int(k), inflation) for k in ranks[ranks < tuner.rank]
-            ]
-            tuner.trials += smaller
-            # The ridge has tamed the weak directions, so a near tie goes to the larger rank.
-            chosen = [*smaller, chosen][last_as_good([t.losses for t in (*smaller, chosen)])]
-        setting = chosen.setting
-        gaussians = tuner.refit(chosen).truncated(setting["rank"], setting["inflation"])
+        sample = Sample(Training.read(table, y, groups), generator)
+        study = Study(sample, schema.level_counts, use_unlabelled=False, clip=rank is None)
+        size = (
+            max(min(rank, study.width - 1, len(sample.rows) - 1), 1)
+            if rank
+            else affordable_rank(study)
+        )
+        fits, *losers = sorted(
+            (GaussianFits(study, units, size) for units in study.maps),
+            key=lambda fits: best(list(fits.first_trials)).loss,
+        )
+        trials = fits.tune_per_class()
+        inflation = best(trials).setting["inflation"]
+        ranks = np.unique(np.ceil(size * _RANK_RATIO ** np.arange(1 if rank else 11)).astype(int))
+        by_rank = [fits.judge(fits.chosen, inflation, int(k)) for k in ranks]
+        # The ridge has tamed the weak directions, so a near tie goes to the larger rank.
+        chosen = by_rank[last_as_good([trial.verdict.losses for trial in by_rank])]
+        final = chosen.refit()
+        holdout, blocks, scorers = sample.holdout, study.held_out(RAW), chosen.scorers
+        if sample.validation:
+            holdout, blocks, scorers = sample.validation.holdout, [sample.validation.rows], [final]
+        convert = study.converter(fits.units)
+        calibration = calibrate_score(
+            holdout,
+            blocks,
+            lambda blocks: np.vstack(
+                [s.scores(convert(b)) for s, b in zip(scorers, blocks, strict=True)]
+            ),
+            generator,
+        )
 
-    trials = [trial for trial in trials + tuner.trials if trial.setting["score"] == PER_CLASS]
+    trials = [*(loser.first_trials[0] for loser in losers), *trials, *by_rank[:-1]]
+    settings = [{"units": trial.units} | trial.setting for trial in trials]
     return PPCAModel(
-        **common_fields(schema, labels),
-        validation=sample.curve(trials, dict.fromkeys(["units", "rank", "ridge", "inflation"])),
-        **tuner.units._asdict(),
-        gaussians=gaussians,
-        sharpness=chosen.sharpness,
+        **common_fields(schema, sample.all_labels),
+        validation=curve(settings, [trial.verdict for trial in trials])
+        if sample.is_judged
+        else None,
+        column_map=study.maps[fits.units],
+        gaussians=final.gaussians,
+        calibration=calibration,
     )

@@ -1,72 +1,125 @@
-"""Statistics of each class's observed entries, column by column."""
+"""What a fit learns of each column before it chooses their units."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from .._data.table import Table
-from .._kernels.columns import add_column_sums, standardised
+from .._data.table import RowsTable, Table
+from .._kernels.columns import add_column_sums
 from .._kernels.rows import Rows
-from .._types import Array, Bools, Floats, Ints
+from .._types import Floats, Ints
+from .._warnings import OutlierWarning, warn
+from .maps import ColumnMap
+from .outliers import ordinary_range
+from .quantiles import SortedColumns
 
-# A class that has never observed a column has a hole there if so many sightings were due.
-_SIGHTINGS_DUE = 3.0
+Transform = Callable[[Rows], Rows]
+
 # Values whose variance is below this share of their square differ by rounding alone.
 _ROUNDING = 1e-28
+# A new value may lie outside a column's range by this share of it, and is clipped from there on.
+_MARGIN = 0.25
 
 
 class Columns(NamedTuple):
-    """Statistics of the observed entries, each of shape (classes, features)."""
+    """Statistics of the observed entries, after they are clipped to [low, high]."""
 
     counts: Floats
     means: Floats  # Zero where nothing is observed
     squares: Floats  # About the mean
+    low: Floats
+    high: Floats
 
-    def pooled(self) -> "Columns":
-        """The statistics of all classes as one."""
-        counts = self.counts.sum(axis=0, keepdims=True)
-        # Offsets from one class's mean, so that a constant column has exactly no spread.
-        origin = np.take_along_axis(self.means, self.counts.argmax(axis=0)[np.newaxis], axis=0)
-        means = origin + ((self.means - origin) * self.counts).sum(axis=0) / np.maximum(counts, 1)
-        squares = (self.squares + self.counts * (self.means - means) ** 2).sum(axis=0)
-        return Columns(counts, means, np.where(squares > _ROUNDING * counts * means**2, squares, 0))
+
+class Limits(NamedTuple):
+    """Where to clip each column, and the extremes that it held."""
+
+    low: Floats
+    high: Floats
+    least: Floats
+    most: Floats
+
+    def warn_of_outliers(self, name_of: Callable[[int], str]) -> None:
+        clipped = np.flatnonzero((self.least < self.low) | (self.most > self.high))
+        if len(clipped):
+            low, high, least, most = (array[clipped] for array in self)
+            worst = int(np.argmax(np.maximum(low - least, most - high) / (high - low)))
+            is_low = low[worst] - least[worst] > most[worst] - high[worst]
+            value, limit = (least[worst], low[worst]) if is_low else (most[worst], high[worst])
+            others = f", as are outliers in {len(clipped) - 1} more" if len(clipped) > 1 else ""
+            warn(
+                f"{name_of(clipped[worst])} of X holds {value:g}, far from its other values; it is "
+                f"clipped to {limit:g}{others}. If it marks a gap, replace it with NaN",
+                OutlierWarning,
+            )
+
+
+def unchanged(rows: Rows) -> Rows:
+    return rows
+
+
+def find_limits(
+    table: Table, sample: SortedColumns, codes: Ints | None = None, prepare: Transform = unchanged
+) -> Limits:
+    """One pass. Rows whose code is negative are left out."""
+    p = len(sample.counts)
+
+    def add(totals: tuple[Floats, Floats], block: Rows, codes: Ints) -> None:
+        block = prepare(block if codes.min() >= 0 else block.take(np.flatnonzero(codes >= 0)))
+        cols = block.cols.astype(np.intp)
+        np.minimum.at(totals[0], cols, block.values)
+        np.maximum.at(totals[1], cols, block.values)
+
+    least, most = table.reduce(
+        add,
+        lambda: (np.full(p, np.inf), np.full(p, -np.inf)),
+        codes,
+        merge=(np.minimum, np.maximum),
+    )
+    least, most = (np.where(least <= most, end, 0) for end in (least, most))
+    low, high = map(np.nan_to_num, ordinary_range(sample, least, most))
+    margin = _MARGIN * (high - low)
+    # Training outliers get no margin: there may be many, and each would count as an extreme.
+    return Limits(low - margin * (low == least), high + margin * (high == most), least, most)
+
+
+def limits_in_memory(rows: Rows, name_of: Callable[[int], str]) -> Limits:
+    """The limits of rows that are all at hand, with a warning if any value lies beyond them."""
+    limits = find_limits(RowsTable(rows), SortedColumns.of(rows))
+    limits.warn_of_outliers(name_of)
+    return limits
 
 
 def column_sums(
-    table: Table,
-    codes: Ints | None,
-    n_classes: int,
-    transform: Callable[[Rows, Ints], Rows] | None = None,
+    table: Table, width: int, codes: Ints | None = None, prepare: Transform = unchanged
 ) -> Floats:
-    """Counts, sums and sums of squares, with shape (3, classes, features)."""
+    """Counts, sums and sums of squares, (3, width), over the rows whose code is not negative."""
 
     def add(totals: tuple[Floats], block: Rows, codes: Ints) -> None:
-        add_column_sums(transform(block, codes) if transform else block, codes, totals[0])
+        add_column_sums(prepare(block), np.minimum(codes, 0), totals[0])
 
-    (sums,) = table.reduce(add, lambda: (np.zeros((n_classes, table.n_features, 3)),), codes)
-    return sums.transpose(2, 0, 1)
+    return table.reduce(add, lambda: (np.zeros((1, width, 3)),), codes)[0][0].T
 
 
-def column_statistics(table: Table, codes: Ints | None = None, n_classes: int = 1) -> Columns:
-    """Two passes: the second, about the first's means, loses no digits to a large offset."""
-    counts, sums, _ = column_sums(table, codes, n_classes)
+def column_statistics(
+    table: Table,
+    limits: Limits | None = None,
+    codes: Ints | None = None,
+    prepare: Transform = unchanged,
+) -> Columns:
+    """The sums are taken about a point within each column, so a large offset costs no digits."""
+    if limits is None:
+        counts, sums, _ = column_sums(table, table.n_features, codes)
+        shift = ColumnMap.of(table.n_features, center=sums / np.maximum(counts, 1))
+    else:
+        low, high = limits[:2]
+        shift = ColumnMap.of(len(low), low=low, high=high, center=low + (high - low) / 2)
+    origin = shift.center
+    counts, sums, squares = column_sums(
+        table, len(origin), codes, lambda block: shift.apply(prepare(block))
+    )
     divisor = np.maximum(counts, 1)
-    rough = sums / divisor
-    _, sums, squares = column_sums(table, codes, n_classes, partial(about_means, rough))
     squares = squares - sums**2 / divisor
-    squares[squares <= _ROUNDING * counts * rough**2] = 0
-    return Columns(counts.copy(), rough + sums / divisor, squares)
-
-
-def holes(counts: Array, sizes: Ints) -> Bools:
-    """Where a class has never observed a column, though at the others' rate it would have."""
-    seen, rows = counts > 0, sizes[:, np.newaxis]
-    due = rows * counts.sum(axis=0) / np.maximum((rows * seen).sum(axis=0), 1)
-    return ~seen & (due >= _SIGHTINGS_DUE)
-
-
-def about_means(means: Floats, block: Rows, codes: Ints) -> Rows:
-    """Each entry less the mean of its column in its row's class."""
-    return standardised(block, means, np.ones(block.width), np.full(block.width, np.inf), codes)
+    squares[squares <= _ROUNDING * counts * origin**2] = 0
+    return Columns(counts.copy(), origin + sums / divisor, squares, shift.low, shift.high)

@@ -1,94 +1,101 @@
-"""The centring and scaling that a table's column statistics suggest."""
+"""The units that a table's column statistics suggest."""
 
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 
-from .._kernels.columns import standardised
-from .._kernels.rows import Rows
-from .._types import Floats
+from .._types import Bools, Floats
+from .maps import ColumnMap
+from .quantiles import SortedColumns
 from .statistics import Columns
+
+COMMON, PER_COLUMN, RANKS = "common", "per-column", "ranks"
 
 # A column's log variance moves toward the others' by at most this many standard errors.
 _LARGEST_SHRINK = 3.0
-# Reaches for filling and for classifying, in roots of a column's sum of squares. No training value
-# is further than one such root from the centre.
-_FILLING_REACH, _CLASSIFYING_REACH = 100.0, 4.0
-# The significance at which a column's class means differ.
-_TELLING = 1e-3
+# Ranks interpolate so many quantiles, and need so many values in the median column.
+_KNOTS, _LEAST_RANKED = 17, 8
+# An indicator's scale. Its own spread would turn a rare level into an outlier.
+_INDICATOR_SCALE = 0.4
 
 
-class Scaling(NamedTuple):
-    """Standard units are (value − center) / scale.
-
-    A value further than `reach` from the centre counts as missing. Otherwise a column that barely
-    varied in training would drown all the others as soon as it does vary.
-    """
-
-    center: Floats
-    scale: Floats
-    reach: Floats
-
-    def apply(self, rows: Rows) -> Rows:
-        return standardised(rows, *self)
-
-
-def standard_units(columns: Columns, center: bool = True, scale: bool = True) -> Scaling:
+def standard_units(columns: Columns, center: bool = True, scale: bool = True) -> ColumnMap:
     """Each column about its mean, and over its spread."""
-    counts, means, squares = (statistic[0] for statistic in columns.pooled())
+    counts, means, squares, low, high = columns
     if not center:
         means, squares = np.zeros(len(means)), squares + counts * means**2
     scales = column_scales(squares, counts - center) if scale else np.ones(len(means))
-    return Scaling(means, scales, _FILLING_REACH * np.maximum(np.sqrt(squares), scales))
+    return ColumnMap.of(len(means), low=low, high=high, center=means, scale=scales)
 
 
-def tempered_units(columns: Columns) -> Scaling:
+def tempered_units(columns: Columns) -> ColumnMap:
     """Standard units, except that columns which seem to share a unit keep their relative spreads.
 
     Among genes or pixels, those that vary more usually say more. Spreads that differ severalfold
     are taken for a difference of units: in one column, or all over the table.
     """
-    center, scale, _ = standard_units(columns)
-    excess = np.log(scale) - np.median(np.log(scale))
+    units = standard_units(columns)
+    excess = np.log(units.scale) - np.median(np.log(units.scale))
     one_unit = 1 / (1 + (np.median(np.abs(excess)) / 0.5) ** 4)
-    scale = scale / np.exp(one_unit * excess * np.exp(-((excess / 1.5) ** 4)))
-    return Scaling(center, scale, _classifying_reach(columns, scale))
+    kept = np.exp(one_unit * excess * np.exp(-((excess / 1.5) ** 4)))
+    return replace(units, scale=units.scale / kept)
 
 
-def candidate_units(columns: Columns) -> dict[str, Scaling]:
-    """One scale for all, as pixels want, and one for each column. Both drop constant columns."""
-    center, scale, _ = standard_units(columns)
-    counts, _, squares = (statistic[0] for statistic in columns.pooled())
-    varies = squares > 0
-    common = np.ones(len(scale))
-    if varies.any():
-        spreads = np.sqrt(squares / np.maximum(counts, 1))
-        # A stray column in huge units is cut down to size, or it would be all that counts.
-        usual = np.quantile(spreads[varies], 0.9, method="lower")
-        common = np.where(spreads > 4 * usual, spreads / usual, 1)
-        common *= np.sqrt((squares / common**2).sum() / counts[varies].sum())
-    scales = {"common": common, "per-column": scale}
+def candidate_units(
+    columns: Columns, sample: SortedColumns | None, is_indicator: Bools
+) -> dict[str, ColumnMap]:
+    """One scale for all, as pixels want; one for each column; and, given a `sample`, ranks.
+
+    All drop the constant columns.
+    """
+    own = replace(standard_units(columns), used=columns.squares > 0)
+    units = {
+        COMMON: replace(own, scale=_common_scale(columns, own.used & ~is_indicator)),
+        PER_COLUMN: own,
+    }
+    if sample and np.median(sample.counts) >= _LEAST_RANKED:
+        units[RANKS] = normal_scores(sample, own, is_indicator)
     return {
-        name: Scaling(center, s, np.where(varies, _classifying_reach(columns, s), -1))
-        for name, s in scales.items()
+        name: replace(map_, scale=np.where(is_indicator, _INDICATOR_SCALE, map_.scale))
+        for name, map_ in units.items()
     }
 
 
-def _classifying_reach(columns: Columns, scale: Floats) -> Floats:
-    """A column that clearly parts the classes is believed at any value.
+def normal_scores(sample: SortedColumns, linear: ColumnMap, is_indicator: Bools) -> ColumnMap:
+    """Map each column to the normal quantiles of its ranks, which removes skew and outliers."""
+    from scipy.special import ndtr, ndtri
 
-    The last of the classes in `columns` is the unlabelled rows.
-    """
-    from scipy.special import betainc
+    counts = np.maximum(sample.counts, 1)[:, np.newaxis]
+    shares = ndtr(np.linspace(1, -1, min(_KNOTS, counts.max() + 1)) * ndtri(0.5 / counts))
+    places = np.minimum(shares * counts, counts - 1).astype(np.intp)
+    knots = np.clip(sample.at(places), linear.low[:, np.newaxis], linear.high[:, np.newaxis])
+    is_value = ~np.isnan(sample.values)
+    every_score = ndtri(np.where(is_value, sample.mid_ranks(), 0.5))
+    scores = np.take_along_axis(every_score, places, axis=1)
+    center = every_score.sum(axis=1) / counts[:, 0]
+    spread = np.sqrt(np.maximum((every_score**2).sum(axis=1) / counts[:, 0] - center**2, 0))
+    knots[is_indicator] = scores[is_indicator] = np.linspace(0, 1, knots.shape[1])
+    return replace(
+        linear,
+        used=linear.used & (is_indicator | (spread > 1e-6)),
+        knots=knots,
+        scores=scores,
+        center=np.where(is_indicator, linear.center, center),
+        # Ties narrow a column's scores. Undoing all of that would make outliers of the rest.
+        scale=np.maximum(spread, 0.7),
+    )
 
-    labelled = Columns(*(statistic[:-1] for statistic in columns))
-    (n,), _, (total,) = labelled.pooled()
-    groups = np.count_nonzero(labelled.counts, axis=0)
-    within = np.minimum(labelled.squares.sum(axis=0) / np.where(total > 0, total, 1), 1)
-    tested = (total > 0) & (groups > 1) & (n > groups)
-    chance = betainc(np.maximum(n - groups, 1) / 2, np.maximum(groups - 1, 1) / 2, within)  # ANOVA
-    reach = _CLASSIFYING_REACH * np.maximum(np.sqrt(columns.pooled().squares[0]), scale)
-    return np.where(tested & (chance < _TELLING), np.inf, reach)
+
+def _common_scale(columns: Columns, counted: Bools) -> Floats:
+    if not counted.any():
+        return np.ones(len(counted))
+    spreads = np.sqrt(columns.squares / np.maximum(columns.counts, 1))
+    # A stray column in huge units is cut down to size, or it would be all that counts.
+    usual = np.quantile(spreads[counted], 0.9, method="lower")
+    cuts = np.where(spreads > 4 * usual, spreads / usual, 1)
+    return cuts * np.sqrt(
+        (columns.squares / cuts**2)[counted].sum() / columns.counts[counted].sum()
+    )
 
 
 def column_scales(squares: Floats, freedom: Floats) -> Floats:

@@ -1,15 +1,15 @@
 """Complete a matrix, and fill the gaps of its rows or of new ones."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._cached import cached
+from .._columns.maps import ColumnMap
 from .._columns.schema import read_numbers
-from .._columns.statistics import column_statistics
-from .._columns.units import Scaling, standard_units
+from .._columns.statistics import column_statistics, limits_in_memory
+from .._columns.units import standard_units
 from .._data.table import BLOCK_CELLS, RowsTable, Table
 from .._kernels.launch import threads
 from .._kernels.rows import Rows
@@ -19,14 +19,14 @@ from .._linalg.svd import reorthonormalised
 from .._options import check_count, check_positive
 from .._progress import progress_bar
 from .._record import shaped
-from .._result import Result, Scaled
+from .._result import Scaled
 from .._types import Bools, Floats, Ints, Seed
-from .._warnings import ConvergenceWarning, EmptyColumnWarning
+from .._warnings import ConvergenceWarning, EmptyColumnWarning, warn
 from .path import Choice, Correction, choose_penalty
 from .solver import SOLVER_BYTES_PER_ENTRY, Solver
 
 
-class Completion(Result, Scaled, tag="completion"):
+class Completion(Scaled, tag="completion"):
     """What `complete` returns.
 
     Attributes
@@ -47,6 +47,8 @@ class Completion(Result, Scaled, tag="completion"):
     vt: Floats = shaped("rank features")
     #: The columns that had an observed entry.
     observed: Bools = shaped("features", "b")
+    #: The least fill: zero, if the fit was tuned and the column was never negative.
+    floor: Floats = shaped("features", values="ordered")
     row_factors: Floats = shaped("rows rank")
     loadings: Floats = shaped("features rank")
     penalty: float
@@ -80,7 +82,7 @@ class Completion(Result, Scaled, tag="completion"):
             part = slice(start, start + step)
             a, b = i.flat[part], j.flat[part]
             standard = np.einsum("tr,tr->t", self.row_factors.take(a, 0), self.loadings.take(b, 0))
-            out[part] = standard * self.scale[b] + self._origin[b]
+            out[part] = np.maximum(standard * self.scale[b] + self._origin[b], self.floor[b])
         return out.reshape(i.shape)
 
     @cached
@@ -96,8 +98,9 @@ class Completion(Result, Scaled, tag="completion"):
         return np.ascontiguousarray(self.loadings.T * self.scale)
 
     def _fill(self, block: Rows) -> Floats:
-        factors = self._space.coefficients(self._standardised(block))
-        return block.put(product(factors, self._to_data_units) + self._origin)
+        factors = self._space.coefficients(self.column_map.apply(block))
+        filled = product(factors, self._to_data_units) + self._origin
+        return block.put(np.maximum(filled, self.floor, out=filled))
 
     def _summary(self) -> dict[str, object]:
         shape = (len(self.u), self.n_features)
@@ -162,10 +165,13 @@ def complete(
         )
         if not len(rows.cols):
             raise ValueError("X has no observed entry; there is nothing to complete it from")
-        scaling = Scaling(*(np.full(rows.width, neutral) for neutral in (0.0, 1.0, np.inf)))
-        if center or scale:
-            scaling = standard_units(column_statistics(RowsTable(rows)), center, scale)
-            rows = scaling.apply(rows)
+        floor, column_map = np.full(rows.width, -np.inf), ColumnMap.of(rows.width)
+        if penalty is None or center or scale:
+            limits = limits_in_memory(rows, table.column) if penalty is None else None
+            column_map = standard_units(column_statistics(RowsTable(rows), limits), center, scale)
+            rows = column_map.apply(rows)
+            if limits:
+                floor[(limits.least >= 0) | (limits.low >= 0)] = 0
 
         if penalty is None:
             choice = choose_penalty(rows, max_rank, generator)
@@ -185,15 +191,16 @@ def complete(
     observed[rows.cols] = True
     _warn_of_empty_columns(table, observed)
     if not converged:
-        message = f"complete stopped at max_iter={max_iter}, short of tol={tol:g}; raise either"
-        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        cause = f"stopped at max_iter={max_iter}" if n_iter == max_iter else "stalled"
+        warn(f"complete {cause}, short of tol={tol:g}", ConvergenceWarning)
     return Completion(
         schema=schema,
         validation=choice.curve,
         u=u,
         s=z.s,
         vt=z.v.T.copy(),
-        **scaling._asdict(),
+        column_map=column_map,
+        floor=floor,
         observed=observed,
         row_factors=factors,
         loadings=loadings,
@@ -251,4 +258,4 @@ def _warn_of_empty_columns(table: Table, observed: Bools) -> None:
         listed = ", ".join(map(table.column, empty[:5]))
         more = f" and {len(empty) - 5:,} more" if len(empty) > 5 else ""
         message = f"nothing is observed in {listed}{more}; nothing can be estimated there"
-        warnings.warn(message, EmptyColumnWarning, stacklevel=3)
+        warn(message, EmptyColumnWarning)

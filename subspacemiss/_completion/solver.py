@@ -35,6 +35,8 @@ _STAGE_TOLERANCE, _STAGE_STEPS = 3e-4, 100
 # Overshooting a quadratic's minimum by less than a factor of two still descends, and saves sweeps.
 _OVER_RELAXATION = 1.4
 _SPARE_DIRECTIONS = 8
+# After so many steps that rise, the solver has stalled.
+_MOST_STALLS = 10
 # Down to this tolerance, a sweep may sum its Gram matrices in float32.
 _FLOAT32_TOLERANCE = 1e-5
 
@@ -71,6 +73,7 @@ class Solver:
         self._rng = rng
         self._max_rank = min(max_rank or X.width, X.width, len(X))
         self._now = self._evaluate(LowRank.zero(len(self._rows), self._rows.width), None)
+        self._rounding = 1e-13 * self._now.squares
         self._spare: Floats = np.zeros((self._rows.width, 0))  # Directions just below the threshold
         self._crowded = False  # The last step kept every direction that it looked at
         self.largest_penalty = self._penalty = self._spectral_norm()
@@ -95,7 +98,7 @@ class Solver:
     ) -> tuple[int, bool]:
         self._penalty = penalty
         objectives = [self._now.objective(penalty)]
-        before, streak, sweeping = None, 0, False
+        before, streak, stalls, sweeping = None, 0, 0, False
         for n_iter in range(1, max_iter + 1):
             # Going back to plain steps would look like convergence, unless the rank is growing.
             sweeping = (sweeping and not self._crowded) or self._sweeps_pay(n_iter)
@@ -115,6 +118,12 @@ class Solver:
                 before, self._now, streak = self._now, new, streak + 1
             elif momentum:
                 streak = 0
+                continue
+            elif new.objective(penalty) > objectives[-1] * (1 + tol / 10) + self._rounding:
+                # A plain step cannot rise by more than rounding, so this is no sign of an optimum.
+                stalls += 1
+                if stalls == _MOST_STALLS:
+                    return n_iter, False
                 continue
             objectives.append(self._now.objective(penalty))
             reach = 0.0 if sweeping else float(np.square(z.s).sum())

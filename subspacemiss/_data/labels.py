@@ -43,11 +43,6 @@ class Labels:
         np.minimum.at(first, self.codes, np.arange(len(self.codes)))
         return np.lexsort((first[:-1], -self.counts))
 
-    @property
-    def groups(self) -> Ints:
-        """The codes, with the unlabelled rows as one more class."""
-        return self.codes % np.int32(len(self.classes) + 1)
-
     def without(self, rows: Ints | Bools) -> "Labels":
         """The same labels, with those of `rows` withheld."""
         codes = self.codes.copy()
@@ -89,6 +84,27 @@ def read_labels(y: Any, n_rows: int) -> Labels:
     codes = np.full(len(known), UNLABELLED, np.int32)
     codes[known] = found
     return Labels(classes, codes)
+
+
+def read_groups(groups: Any, table: Table) -> Ints:
+    """A code for each row's group. A row whose group is missing is a group of its own."""
+    known, values = _split_off_missing(groups, "groups")
+    if len(known) != table.n_rows:
+        raise ValueError(f"X has {table.n_rows} rows, but groups has {len(known)} labels")
+    check_index(table, groups, "groups")
+    has_group = (
+        np.array([not is_missing_type(type(v)) and v == v for v in values], bool)
+        if values.dtype == object
+        else values == values
+    )
+    known, values = np.flatnonzero(known)[has_group], values[has_group]
+    codes = -1 - np.arange(table.n_rows)
+    codes[known] = np.unique(
+        values.astype(str) if values.dtype == object else values, return_inverse=True
+    )[1]
+    if codes.min() == codes.max():
+        raise ValueError("groups has only one group; at least two are needed to hold one out")
+    return codes
 
 
 def check_index(table: Table, values: Any, name: str) -> None:
@@ -133,7 +149,7 @@ def classes_from_text(labels: list[Any]) -> Array:
     return np.array([Interval(number(a), number(b), closed) for a, b, closed in labels], object)
 
 
-def _split_off_missing(y: Any) -> tuple[Bools, Array]:
+def _split_off_missing(y: Any, name: str = "y") -> tuple[Bools, Array]:
     """Which rows have a label, and those labels, in a dtype that the gaps have not widened."""
     if is_a(y, "pandas", "DataFrame") and y.shape[1] == 1:
         y = y.iloc[:, 0]
@@ -151,11 +167,13 @@ def _split_off_missing(y: Any) -> tuple[Bools, Array]:
         if isinstance(y, list | tuple | range):
             y = stack_lists(y, object)  # Otherwise a NaN among strings would become "nan".
         elif not hasattr(y, "shape"):
-            raise TypeError(f"y is a {type(y).__name__}; pass an array, a list or a series")
+            raise TypeError(f"{name} is a {type(y).__name__}; pass an array, a list or a series")
         y = in_memory(y)
         y = y[:, 0] if y.shape[1:] == (1,) else y
         if y.ndim != 1:
-            raise ValueError(f"y must be 1-D, with a label for each row, but has shape {y.shape}")
+            raise ValueError(
+                f"{name} must be 1-D, with a label for each row, but has shape {y.shape}"
+            )
         known = ~np.ma.getmaskarray(y) if type(y) is not np.ndarray else np.ones(len(y), bool)
         values = np.asarray(y) if known.all() else np.asarray(y)[known]
     return known, values

@@ -1,61 +1,113 @@
-"""One low-rank Gaussian for each class, and the likelihood of a row's observed entries."""
+"""Low-rank Gaussians, and what each says of a row's observed entries and of its gaps."""
 
 from dataclasses import replace
+from typing import Self
 
 import numpy as np
 
 from .._cached import cached
 from .._kernels.rows import Rows
 from .._linalg.products import product
-from .._linalg.subspaces import Subspaces
+from .._linalg.subspaces import Subspaces, packed_diagonal
 from .._linalg.symmetric import gram_eigh
 from .._record import Record, shaped
-from .._types import Floats
+from .._types import Floats, Ints
 
 
 class Gaussians(Record, tag="gaussians"):
-    """Class c is N(means[c], W Wᵀ + noise I), where W is loadings[c], or the only one for all."""
+    """Component c is N(means[c], W Wᵀ + noise diag(r)), for W = loadings[c], r = relative_noise[c].
 
-    means: Floats = shaped("classes features")
-    loadings: Floats = shaped("* features *")
-    noise: float
-    #: Extra noise variance where a class has never seen a column, and so does not know its mean.
-    holes: Floats = shaped("classes features")
+    Either of those two may have a single entry, which all components share.
+    """
+
+    means: Floats = shaped("components coordinates")
+    loadings: Floats = shaped("* coordinates *")
+    noise: float = shaped("", values="positive")
+    relative_noise: Floats = shaped("* coordinates", values="positive")
 
     @property
     def rank(self) -> int:
         return self.loadings.shape[2]
 
-    @cached
-    def spaces(self) -> Subspaces:
-        if not self.holes.any():
-            return Subspaces(self.loadings, self.means, self.noise).in_float32()
-        weights = 1 / np.sqrt(1 + self.holes / self.noise)
+    def subspaces(self, ridges: Floats | float) -> Subspaces:
+        """The loadings, weighted so that every column has the same noise."""
+        if self._is_isotropic:
+            return Subspaces(self.loadings, self.means, ridges).in_float32()
+        weights = self.relative_noise**-0.5
         loadings = self.loadings * weights[..., np.newaxis]
-        return Subspaces(loadings, self.means, self.noise, weights).in_float32()
+        return Subspaces(loadings, self.means, ridges, weights).in_float32()
 
-    @cached
-    def _log_weights(self) -> Floats:
-        return -np.log1p(self.holes.T / self.noise) / 2
+    def log_density(self, block: Rows, among: Ints | None = None) -> Floats:
+        """Of each row's observed entries, under each component.
 
-    def scores(self, block: Rows) -> Floats:
-        """Log likelihoods, up to a term that the classes share."""
-        fits = self.spaces.fit(block)
-        scores = -(fits.squares / self.noise + fits.log_dets) / 2
-        if self.holes.any():
-            scores += product(block.pattern, self._log_weights)
-        return scores
+        `among`, (rows, n), restricts each row to a run of n consecutive components.
+        """
+        fits, entries = self._spaces.fit(block, among=among), block.counts[:, np.newaxis]
+        log_dets = fits.log_dets + (entries - self.rank) * np.log(self.noise)
+        if not self._is_isotropic:
+            scales = product(block.pattern, self._log_relative_noise)
+            is_shared = among is None or scales.shape[1] == 1
+            log_dets += scales if is_shared else np.take_along_axis(scales, among, axis=1)
+        return -(fits.squares / self.noise + log_dets + entries * np.log(2 * np.pi)) / 2
 
-    def truncated(self, rank: int, inflation: float) -> "Gaussians":
+    def conditional(self, block: Rows, component: int) -> tuple[Floats, Floats]:
+        """The mean and variance of every cell, given its row's observed entries.
+
+        The variance leaves out the factors' correlations, which are small along principal axes.
+        """
+        W, noises = self._parts(component)
+        z, moments = self._spaces.moments(block, np.full(len(block), component), self.noise)
+        spread = np.maximum(moments[:, packed_diagonal(self.rank)] - z**2, 0)
+        means, variances = product(z, W.T) + self.means[component], product(spread, W.T**2) + noises
+        return block.put(means), block.with_values(np.zeros(len(block.cols))).put(variances)
+
+    def draw(self, block: Rows, component: int, rng: np.random.Generator) -> Floats:
+        """The rows, with their gaps drawn from the conditional distribution.
+
+        By Matheron's rule: draw whole rows, then correct them by what they get wrong.
+        """
+        W, noises = self._parts(component)
+        drawn = product(rng.standard_normal((len(block), self.rank)), W.T)
+        drawn = drawn + np.sqrt(noises) * rng.standard_normal(drawn.shape)
+        at_entries = drawn[np.repeat(np.arange(len(block)), block.counts), block.cols]
+        return block.put(
+            drawn + self.conditional(block.with_values(block.values - at_entries), component)[0]
+        )
+
+    def factors(self, block: Rows, components: Ints) -> Floats:
+        """The posterior mean of each row's factors, under its own one of the `components`."""
+        return self._spaces.coefficients(block, components)
+
+    def truncated(self, rank: int, inflation: float = 1.0) -> Self:
         """Keep the leading principal axes, let the others join the noise, and inflate that."""
         dropped = np.square(self._principal[..., rank:]).sum(axis=2).mean()
         loadings = self._principal[..., :rank].copy()
         return replace(self, loadings=loadings, noise=float(inflation * (self.noise + dropped)))
+
+    def inflated(self, inflation: float) -> Self:
+        return replace(self, noise=float(inflation * self.noise))
+
+    def _parts(self, component: int) -> tuple[Floats, Floats]:
+        """One component's loadings, and the noise of each of its columns."""
+        W, ratios = (part[component % len(part)] for part in (self.loadings, self.relative_noise))
+        return W, self.noise * ratios
+
+    @cached
+    def _spaces(self) -> Subspaces:
+        return self.subspaces(self.noise)
+
+    @cached
+    def _is_isotropic(self) -> bool:
+        return bool((self.relative_noise == 1).all())
+
+    @cached
+    def _log_relative_noise(self) -> Floats:
+        return np.log(self.relative_noise.T)
 
     @cached
     def _principal(self) -> Floats:
         return np.array([product(W, gram_eigh(W)[1]) for W in self.loadings])
 
     def _check(self) -> None:
-        if len(self.loadings) not in (1, len(self.means)) or not self.noise > 0:
-            raise ValueError("the loadings do not match the classes, or the noise is not positive")
+        if {len(self.loadings), len(self.relative_noise)} - {1, len(self.means)}:
+            raise ValueError("the loadings or the noise do not match the components")

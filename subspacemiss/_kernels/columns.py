@@ -1,11 +1,25 @@
-"""Sum, shift and scale the observed entries, column by column."""
+"""Sum and map the observed entries, column by column."""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from .._types import Floats, Ints
+from .build import helper
 from .launch import Kernel, share, task_count
-from .rows import CSR, Rows, plain
+from .rows import CSR, Rows
 from .simd import LANES
+
+
+class Maps(NamedTuple):
+    """For each column: (interpolate(clip(x)) − center) * weight."""
+
+    low: Floats
+    high: Floats
+    knots: Floats
+    scores: Floats
+    center: Floats
+    weight: Floats
 
 
 def add_column_sums(block: Rows, codes: Ints, out: Floats) -> Floats:
@@ -24,18 +38,12 @@ def add_column_sums(block: Rows, codes: Ints, out: Floats) -> Floats:
     return largest[:, : len(out)].max(axis=0)
 
 
-def standardised(
-    block: Rows, centers: Floats, scales: Floats, reaches: Floats, codes: Ints | None = None
-) -> Rows:
-    """Each entry less its column's centre, over its scale. One beyond its reach is dropped.
-
-    With `codes`, `centers` has a row for each class.
-    """
-    codes = np.zeros(len(block), np.int32) if codes is None else codes
-    centers = plain(centers, float).reshape(-1, block.width)
-    out = CSR(*map(np.empty_like, block.csr))
-    _standardise(1, block.csr, codes, centers, 1 / scales, plain(reaches), out)
-    return Rows(out.indptr, out.cols[: out.indptr[-1]], out.values[: out.indptr[-1]], block.width)
+def mapped(block: Rows, maps: Maps) -> Rows:
+    if block.width != len(maps.low):
+        raise ValueError(f"rows of {block.width} columns met a map of {len(maps.low)}")
+    values = np.empty_like(block.values)
+    _map(task_count(len(values) * (4 if maps.knots.size else 1)), block.csr, maps, values)
+    return block.with_values(values)
 
 
 @Kernel
@@ -56,22 +64,24 @@ def _add_column_sums(
 
 
 @Kernel
-def _standardise(
-    _: int,
-    __: int,
-    X: CSR,
-    codes: Ints,
-    centers: Floats,
-    weights: Floats,
-    reaches: Floats,
-    out: CSR,
-) -> None:
-    out.indptr[0] = kept = 0
-    for i in range(len(codes)):
-        center = centers[codes[i]]
-        for at in range(np.uintp(X.indptr[i]), np.uintp(X.indptr[i + 1])):
-            j = np.uintp(X.cols[at])
-            offset = X.values[at] - center[j]
-            out.cols[np.uintp(kept)], out.values[np.uintp(kept)] = j, offset * weights[j]
-            kept += abs(offset) <= reaches[j]
-        out.indptr[i + 1] = kept
+def _map(task: int, tasks: int, X: CSR, maps: Maps, out: Floats) -> None:
+    start, stop = share(len(out), task, tasks)
+    for at in range(np.uintp(start), np.uintp(stop)):
+        j, x = np.uintp(X.cols[at]), X.values[at]
+        x = maps.low[j] if x < maps.low[j] else x
+        x = maps.high[j] if x > maps.high[j] else x
+        if maps.knots.size:
+            x = _interpolate(x, maps.knots[j], maps.scores[j])
+        out[at] = (x - maps.center[j]) * maps.weight[j]
+
+
+@helper
+def _interpolate(x: float, knots: Floats, scores: Floats) -> float:
+    below, size = 0, len(knots)
+    while size > 1:  # A binary search without a branch to mispredict
+        below += (knots[np.uintp(below + size // 2)] <= x) * (size // 2)
+        size -= size // 2
+    if below == len(knots) - 1 or x <= knots[below]:
+        return scores[below]
+    rise, run = scores[below + 1] - scores[below], knots[below + 1] - knots[below]
+    return scores[below] + rise * ((x - knots[below]) / run)

@@ -109,6 +109,19 @@ class Rows:
         indptr = np.searchsorted(entries, self.indptr)
         return Rows(indptr, self.cols[entries], self.values[entries], self.width)
 
+    def without_nan(self) -> "Rows":
+        is_nan = np.isnan(self.values)
+        return self.keep(~is_nan) if is_nan.any() else self
+
+    def select(self, columns: Ints) -> "Rows":
+        """The same rows, with only the ascending `columns`."""
+        if len(columns) == self.width:
+            return self
+        places = np.full(self.width, -1, np.int32)
+        places[columns] = np.arange(len(columns))
+        cols = places.take(self.cols)
+        return Rows(self.indptr, cols, self.values, len(columns)).keep(cols >= 0)
+
     def beside(self, other: "Rows") -> "Rows":
         """The same rows, with the columns of `other` appended."""
         ends = np.repeat(self.indptr[1:], other.counts)
@@ -126,6 +139,11 @@ class Rows:
         shifts = np.repeat(np.maximum(codes, 0) * np.int32(self.width), self.counts)
         return Rows(self.indptr, self.cols + shifts, self.values, n_classes * self.width)
 
+    def counts_by_class(self, codes: Ints, n_classes: int) -> Ints:
+        """The entries of each class in each column."""
+        cells = self.by_class(codes, n_classes)
+        return np.bincount(cells.cols, minlength=cells.width).reshape(n_classes, -1)
+
     def transpose(self) -> "Rows":
         """A counting sort, in which each task places its own share of the rows."""
         tasks = task_count(len(self.cols))
@@ -141,7 +159,7 @@ def plain(array: Array, dtype: type | None = None) -> Array:
     return np.require(array, dtype, ["C", "A", "W", "E"])
 
 
-def offsets(counts: Ints) -> Ints:
+def offsets(counts: Ints | Bools) -> Ints:
     indptr = np.zeros(len(counts) + 1, np.intp)
     counts.cumsum(out=indptr[1:])
     return indptr

@@ -152,3 +152,16 @@ def add_outer(_: Any, array: Any, index: Any, vector: Any, tile: Any) -> Any:
         return context.make_tuple(builder, tile, rows)
 
     return tile(array, index, vector, tile), emit
+
+
+@intrinsic
+def squares_over_weights(_: Any, pairs: Any) -> Any:
+    """g² / h for each pair of lanes (g, h), in a vector of half the width."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        lanes = ir.VectorType(cgutils.int32_t, pairs.width // 2)
+        picks = (lanes(list(range(first, pairs.width, 2))) for first in (0, 1))
+        g, h = (builder.shuffle_vector(args[0], args[0], pick) for pick in picks)
+        return builder.fdiv(builder.fmul(g, g), h)
+
+    return Vector(pairs.dtype, pairs.width // 2)(pairs), emit

@@ -94,10 +94,14 @@ class Subspaces:
         twin._bases = self._bases._replace(singles=singles)
         return twin
 
-    def fit(self, X: Rows, directions: Ints | None = None) -> Fits:
-        """Fit each row to each subspace, or to its leading `directions[row, subspace]`."""
-        out = np.empty((len(X), len(self.ranks), 3))
-        self._solve(X, self._every_pair(X, directions), fits=out)
+    def fit(self, X: Rows, directions: Ints | None = None, among: Ints | None = None) -> Fits:
+        """Fit each row to each subspace, or to its leading `directions[row, subspace]`.
+
+        `among`, (rows, n), restricts each row to a run of n consecutive subspaces.
+        """
+        jobs = self._every_pair(X, directions) if among is None else self._runs(among)
+        out = np.empty((*jobs.ranks.shape, 3))
+        self._solve(X, jobs, fits=out)
         return Fits(*out.transpose(2, 0, 1))
 
     def squared_residuals(self, X: Rows, directions: Ints | None = None) -> Floats:
@@ -114,10 +118,11 @@ class Subspaces:
                 pivoted_residuals(tasks, X.csr, self._bases, part, systems, out)
         return out
 
-    def coefficients(self, X: Rows) -> Floats:
-        """The minimiser w of each row, for the only subspace."""
+    def coefficients(self, X: Rows, spaces: Ints | None = None) -> Floats:
+        """The minimiser w of each row, in its own one of the `spaces` or else in the first."""
         out = aligned(len(X), 1, self.rank)
-        self._solve(X, self._every_pair(X, None), vectors=out, solved=True)
+        spaces = np.zeros(len(X), np.intp) if spaces is None else spaces
+        self._solve(X, self._runs(spaces[:, np.newaxis]), vectors=out, solved=True)
         return out[:, 0, : self.rank]
 
     def explained(self, X: Rows) -> Floats:
@@ -133,9 +138,12 @@ class Subspaces:
         """
         size = packed_size(self.rank)
         first, second = aligned(len(X), 1, self.rank), aligned(len(X), 1, size, dtype=np.float32)
-        jobs = Jobs(spaces.astype(np.intp), self.ranks[spaces, np.newaxis])
+        jobs = self._runs(spaces[:, np.newaxis])
         self._solve(X, jobs, vectors=first, moments=second, solved=True, noise=noise)
         return first[:, 0, : self.rank], second[:, 0, :size]
+
+    def _runs(self, among: Ints) -> Jobs:
+        return Jobs(among[:, 0].astype(np.intp), self.ranks[among])
 
     def _every_pair(self, X: Rows, directions: Ints | None) -> Jobs:
         ranks = np.empty((len(X), len(self.ranks)), np.intp)
@@ -182,6 +190,11 @@ def solve_packed(matrices: Floats, ridge: float, rhs: Floats) -> Floats:
     every, work = np.arange(rank, dtype=np.int32), aligned(tasks, pad(rank) + 2, rank)
     posterior.solve_packed(tasks, padded(matrices), float(ridge), every, work, out)
     return out[:, :rank]
+
+
+def packed_diagonal(rank: int) -> Ints:
+    """Where a packed triangle has its diagonal."""
+    return np.cumsum(np.arange(1, rank + 1)) - 1
 
 
 def packed_size(rank: int) -> int:

@@ -36,28 +36,90 @@ def _nest(fields: Tree, arrays: dict[str, Array]) -> Tree:
 
 
 def _from_version_1(kind: str, old: Tree) -> Tree:
-    old["schema"] = {TAG: "schema", "n_features": old["n_features"], "names": old["feature_names"]}
-    old["schema"] |= {"positions": [], "kinds": [], "levels": []}
+    """Fields that are left over are ignored."""
+    names = {"n_features": old["n_features"], "names": old["feature_names"]}
+    old["schema"] = _record("schema", **names, positions=[], kinds=[], levels=[])
     if kind == "RNSCModel":
-        old |= {"delta": None, "normalize": None}
-    for name in ("bases", "eigenvalues"):
-        if name in old:
-            old[name] = list(old[name].values())
-    for name, tag in {
-        "vertex": "vertex",
-        "pooled": "gaussians",
-        "per_class": "gaussians",
-        "gaussians": "gaussians",
-        "neighbours": "neighbours",
-        "patterns": "patterns",
-    }.items():
-        if old.get(name):
-            old[name][TAG] = tag
-    tags = {
-        "Model": "blend",
-        "RNSCModel": "rnsc",
-        "MCDAModel": "mcda",
-        "PPCAModel": "ppca",
-        "Completion": "completion",
-    }
-    return old | {TAG: tags[kind]}
+        by_class = {name: list(old[name].values()) for name in ("bases", "eigenvalues")}
+        return old | _record("rnsc", **by_class, delta=None, normalize=None, limits=None)
+    old["column_map"] = _column_map(old["center"], old["scale"], old["reach"])
+    if kind == "Completion":
+        return old | _record("completion", floor=np.full(len(old["center"]), -np.inf))
+    counts = old["class_counts"]
+    log_prior = np.log(np.maximum(counts, 0.5) / counts.sum())
+    if kind == "PPCAModel":
+        calibration = _calibration([old["sharpness"]], log_prior)
+        return old | _record(
+            "ppca", gaussians=_gaussians(old["gaussians"]), calibration=calibration
+        )
+    if kind == "MCDAModel":
+        calibration = _calibration([1.0], np.zeros(len(counts)))
+        return old | _record("mcda", inverse_temperatures=old["sharpness"], calibration=calibration)
+    if kind == "Model":
+        return old | _blend(old, log_prior)
+    raise ValueError(f"{kind!r} is no kind of result")
+
+
+def _blend(old: Tree, log_prior: Array) -> Tree:
+    names = ("vertex", "pooled", "per-class", "neighbours", "patterns")
+    *weights, prior_weight = old["blend"]
+    terms = [
+        _record(
+            "term",
+            name=name,
+            units="raw" if name == "patterns" else old["units"],
+            scorer=_scorer(name, part),
+            inverse_temperature=sharpness.item(),
+            weight=weight.item(),
+        )
+        for name, sharpness, weight in zip(names, old["sharpness"], weights, strict=True)
+        if (part := old[name.replace("-", "_")])
+    ]
+    if old["blend"].dtype != float or old["sharpness"].dtype != float:
+        raise ValueError("the blend has the wrong dtype")
+    ones = np.ones(old["n_features"], np.intp)
+    return _record(
+        "blend",
+        indicators=_record("indicators", level_counts=-ones, widths=ones),
+        maps={old["units"]: old["column_map"]},
+        terms=terms,
+        calibration=_calibration([term["weight"] for term in terms], prior_weight * log_prior),
+        confusion=None,
+    )
+
+
+def _scorer(name: str, old: Tree) -> Tree:
+    if name in ("pooled", "per-class"):
+        log_shares = np.zeros((len(old["means"]), 1))
+        return _record("class-gaussians", gaussians=_gaussians(old), log_shares=log_shares)
+    if name == "neighbours":
+        old |= {"relative_widths": old["vagueness"], "adaptation": old["focus"]}
+    return old | _record(name)
+
+
+def _gaussians(old: Tree) -> Tree:
+    """`holes` was a variance, added to the noise."""
+    if old["holes"].shape != old["means"].shape or not old["noise"] > 0:
+        raise ValueError("the holes do not match the means, or the noise is not positive")
+    return old | _record("gaussians", relative_noise=1 + old["holes"] / old["noise"])
+
+
+def _column_map(center: Array, scale: Array, reach: Array) -> Tree:
+    """A value beyond its `reach` was dropped, and is now clipped. A negative one dropped all."""
+    if reach.dtype != float:
+        raise ValueError("the reach has the wrong dtype")
+    none = np.empty((len(center), 0))
+    limits = {"low": center - np.abs(reach), "high": center + np.abs(reach)}
+    return _record(
+        "column-map", used=reach >= 0, **limits, knots=none, scores=none, center=center, scale=scale
+    )
+
+
+def _calibration(weights: list[float], offsets: Array) -> Tree:
+    return _record(
+        "calibration", entries=np.ones(1), weights=np.array([weights]), offsets=offsets[np.newaxis]
+    )
+
+
+def _record(tag: str, **fields: Any) -> Tree:
+    return {TAG: tag, **fields}

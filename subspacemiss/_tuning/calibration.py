@@ -1,90 +1,113 @@
-"""Weights that turn held-out scores into probabilities, by multinomial likelihood."""
+"""Weights for a classifier's evidence that depend on how many entries a row has.
+
+A score is seldom as trustworthy on rows much sparser or denser than those it was tuned on.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Self
 
 import numpy as np
 
+from .._kernels.rows import Rows
+from .._record import Record, shaped
 from .._types import Floats, Ints
+from .holdout import Holdout
+from .likelihood import fit_coefficients
 
-# A temperature stays positive, so that the likeliest class is the one with the best score.
-_LEAST_SHARPNESS = 1e-3
-
-
-def log_softmax(scores: Floats) -> Floats:
-    shifted = scores - scores.max(axis=-1, keepdims=True)
-    return shifted - np.log(np.exp(np.maximum(shifted, -700)).sum(axis=-1, keepdims=True))
-
-
-def softmax(scores: Floats) -> Floats:
-    with np.errstate(under="ignore"):
-        return np.exp(log_softmax(scores))
+# Held-out rows are thinned to these shares of their entries.
+_THINNINGS = (0.5, 0.2)
+# Toward the weights that are expected; it decides when there are few held-out rows.
+_RIDGE = 5.0
+# Rows between these quantiles of the held-out rows' entries are ordinary.
+_ORDINARY = (0.1, 0.9)
 
 
-def best_class(scores: Floats, precedence: Ints) -> Ints:
-    return precedence[scores[:, precedence].argmax(axis=1)]
+class Calibration(Record, tag="calibration"):
+    """The logits are Σ_m weights[m] evidence[m] + offsets, interpolated in the log of the entries."""
+
+    entries: Floats = shaped("knots", values="positive")
+    weights: Floats = shaped("knots terms")
+    offsets: Floats = shaped("knots classes")
+
+    @classmethod
+    def constant(cls, weights: Floats, offsets: Floats) -> Self:
+        return cls(entries=np.ones(1), weights=weights[np.newaxis], offsets=offsets[np.newaxis])
+
+    @property
+    def n_terms(self) -> int:
+        return self.weights.shape[1]
+
+    def logits(self, evidence: list[Floats], entries: Ints) -> Floats:
+        knots = np.log(self.entries)
+        place = np.interp(np.log(np.maximum(entries, 1)), knots, np.arange(len(knots)))
+        mix = np.maximum(1 - np.abs(place[:, np.newaxis] - np.arange(len(knots))), 0)
+        logits = np.einsum("nk,kc->nc", mix, self.offsets)
+        for term, weights in zip(evidence, self.weights.T, strict=True):
+            logits += np.einsum("nk,k->n", mix, weights)[:, np.newaxis] * term
+        return logits
+
+    def _check(self) -> None:
+        if not len(self.entries) or (np.diff(self.entries) <= 0).any():
+            raise ValueError("the calibration's entries do not ascend")
 
 
-def log_loss(logits: Floats, codes: Ints) -> Floats:
-    """Minus the log probability of each row's true class."""
-    return -log_softmax(logits)[np.arange(len(codes)), codes]
+def calibrate_score(
+    holdout: Holdout,
+    blocks: list[Rows],
+    score: Callable[[list[Rows]], Floats],
+    rng: np.random.Generator,
+) -> Calibration:
+    """The calibration of a classifier that has one score."""
+    scores = score(blocks)
+    t = holdout.inverse_temperature(scores)
+    weights = fit_terms([t * scores], holdout, np.ones(2))
+    found = calibrate(holdout, blocks, lambda blocks: [t * score(blocks)], weights, rng)
+    return replace(found, weights=t * found.weights)
 
 
-def last_as_good(losses: list[Floats], errors: float = 1) -> int:
-    """The last setting whose mean loss is within so many standard `errors` of the least."""
-    excess = np.array(losses) - min(losses, key=np.mean)
-    standard_error = excess.std(axis=1) / np.sqrt(excess.shape[1])
-    return int(np.flatnonzero(excess.mean(axis=1) <= errors * standard_error)[-1])
+def fit_terms(evidence: list[Floats], holdout: Holdout, centre: Floats) -> Floats:
+    """The likeliest weights near `centre`: one for each term, and last for the log prior."""
+    prior = np.broadcast_to(holdout.log_prior, (len(holdout.codes), len(holdout.log_prior)))
+    return fit_coefficients(
+        np.array([*evidence, prior]), holdout.codes, holdout.weights, centre, _RIDGE
+    )
 
 
-def fit_sharpness(scores: Floats, codes: Ints, offset: Floats | float = 0.0) -> float:
-    """The inverse temperature t for the logits t * scores + offset."""
-    scores = scores - scores.max(axis=1, keepdims=True)
-    # Differences this small are rounding, and must not be blown up into evidence.
-    spread = max(-scores.mean(), 1e-6)
-    weight = fit_weights(scores[np.newaxis] / spread, codes, np.zeros(1), 0.0, offset)[0]
-    return float(max(weight, _LEAST_SHARPNESS) / spread)
+def calibrate(
+    holdout: Holdout,
+    blocks: list[Rows],
+    evidence: Callable[[list[Rows]], list[Floats]],
+    weights: Floats,
+    rng: np.random.Generator,
+) -> Calibration:
+    """Extend the `weights` that suit the held-out `blocks`; the last is that of the log prior.
 
-
-def fit_weights(
-    scores: Floats, codes: Ints, centre: Floats, ridge: float, offset: Floats | float = 0.0
-) -> Floats:
-    """Non-negative w for the logits Σ w[m] scores[m] + offset, with a ridge toward `centre`.
-
-    `scores` has shape (models, rows, classes). Projected Newton steps find the minimum. As in
-    Platt's scaling, the labels are softened by one row's worth of doubt, so that scores which
-    make no held-out mistake still get finite weights.
+    `evidence` gives each term on such blocks. Sparser rows are imitated by thinning them. Denser
+    ones cannot be, so if the weights fall as the entries grow, they are taken to go on falling.
     """
-    _, n, c = scores.shape
-    doubt = 0.5 / (n + 1)
-    targets = (1 - doubt) * scores[:, np.arange(n), codes].sum(axis=1)
-    targets += doubt / c * scores.sum(axis=(1, 2))
-
-    def evaluate(w: Floats) -> tuple[float, Floats]:
-        logits = np.einsum("m,mnc->nc", w, scores) + offset
-        top = logits.max(axis=1, keepdims=True)
-        odds = np.exp(np.maximum(logits - top, -60))
-        totals = odds.sum(axis=1, keepdims=True)
-        penalty = ridge / 2 * np.square(w - centre).sum()
-        return (top + np.log(totals)).sum() - w @ targets + penalty, odds / totals
-
-    w = centre.copy()
-    loss, probabilities = evaluate(w)
-    for _ in range(50):
-        weighted = scores * probabilities
-        expected = weighted.sum(axis=2)
-        gradient = expected.sum(axis=1) - targets + ridge * (w - centre)
-        hessian = np.einsum("anc,bnc->ab", weighted, scores)
-        hessian -= np.einsum("an,bn->ab", expected, expected)
-        free = np.flatnonzero((w > 0) | (gradient < 0))
-        step = np.zeros(len(w))
-        damping = (ridge + 1e-9 * n) * np.eye(len(free))
-        step[free] = np.linalg.solve(hessian[np.ix_(free, free)] + damping, -gradient[free])
-        if -gradient @ step < 1e-7 * n:
+    counts = np.concatenate([block.counts for block in blocks])
+    low, high = np.quantile(counts, _ORDINARY)
+    knots, log_prior = {low: weights, high: weights}, holdout.log_prior
+    sizes, totals, thinner = [counts.mean()], [weights[:-1].sum()], weights
+    for share in _THINNINGS if totals[0] else ():
+        thinned = [block.keep(rng.random(len(block.cols)) < share) for block in blocks]
+        left = np.concatenate([block.counts for block in thinned])
+        if not left.any():
             break
-        for length in 0.5 ** np.arange(20):
-            trial = np.maximum(w + length * step, 0)
-            trial_loss, probabilities = evaluate(trial)
-            if trial_loss < loss:
-                break
-        else:
-            break
-        w, loss = trial, trial_loss
-    return w
+        judged = holdout._replace(weights=holdout.weights * (left > 0))
+        thinner = fit_terms(evidence(thinned), judged, thinner)
+        sizes.append(left[left > 0].mean())
+        totals.append(thinner[:-1].sum())
+        if sizes[-1] < min(knots):
+            knots[sizes[-1]] = thinner
+
+    if len(sizes) > 1 and min(totals) > 0 and sizes[-1] < 0.9 * sizes[0]:
+        slope = np.clip(np.polyfit(np.log(sizes), np.log(totals), 1)[0] + 0.0, -1, 0)
+        for size in high * 2.0 ** np.arange(1, np.log2(2 * blocks[0].width / high)):
+            knots[size] = np.append(weights[:-1] * (size / high) ** slope, weights[-1])
+    entries = np.array(sorted(knots))
+    table = np.array([knots[size] for size in entries])
+    return Calibration(
+        entries=entries, weights=table[:, :-1].copy(), offsets=table[:, -1:] * log_prior
+    )

@@ -1,84 +1,124 @@
 """The default classifier: a blend of scores, tuned on held-out rows."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
 
+from ..._columns.indicators import Indicators
+from ..._columns.maps import ColumnMap
 from ..._columns.schema import read_columns
-from ..._density.gaussians import Gaussians
 from ..._kernels.launch import threads
 from ..._kernels.rows import Rows
 from ..._progress import progress_bar
-from ..._record import shaped
-from ..._result import Scaled
-from ..._tuning.sample import Sample, best, log_prior
-from ..._types import Floats, Seed
-from ..base import Classifier, common_fields, training_set
-from ..gaussian_tuning import PER_CLASS, POOLED, choose_units
-from .neighbours import Neighbours
-from .patterns import Patterns
-from .scores import SCORES, refit, try_neighbours, try_patterns, try_vertex
-from .vertex import Vertex
-from .weights import estimate_error, evidence, fit_blend
+from ..._record import Record, shaped
+from ..._tuning.calibration import Calibration, calibrate
+from ..._tuning.holdout import Holdout, curve
+from ..._tuning.likelihood import log_prior
+from ..._tuning.sample import Sample
+from ..._tuning.training import Training
+from ..._types import Floats, Ints, Seed
+from ..base import Classifier, common_fields
+from ..study import RAW, Scorer, Study, Trial, best
+from .gaussians import contenders
+from .scores import SCORES
+from .weights import evidence, fit_weights, nested_predictions
 
-_TUNED = ("ridge", "inflation", "bandwidth", "focus", "blur")
+
+class Term(Record, tag="term"):
+    """One score in a blend."""
+
+    name: str
+    units: str
+    scorer: Scorer
+    inverse_temperature: float
+    weight: float
 
 
-class Model(Classifier, Scaled, tag="blend"):
+class Model(Classifier, tag="blend"):
     """What `fit` returns. If the neighbours earned a weight, it holds a sample of training rows.
 
     Attributes
     ----------
     error : float
         An estimate of the share of new rows that it will get wrong; NaN if no class had two rows.
+    confusion : (classes, classes) array
+        The held-out rows behind `error`, counted by true class and then by predicted class.
     units : str
-        "common" or "per-column": how the columns were scaled.
+        "common", "per-column" or "ranks": the units in which the Gaussians did best.
     weights : dict
         The weight of each score that is in the blend.
     """
 
     units: str
-    #: A score that earned no weight is None.
-    vertex: Vertex | None
-    pooled: Gaussians | None
-    per_class: Gaussians | None
-    neighbours: Neighbours | None
-    patterns: Patterns | None
-    #: For the five scores in that order: inverse temperatures, and weights followed by the prior's.
-    sharpness: Floats = shaped("5")
-    blend: Floats = shaped("6")
+    indicators: Indicators
+    maps: dict[str, ColumnMap]
+    terms: tuple[Term, ...]
+    calibration: Calibration
     error: float = shaped("", values="any")
+    confusion: Ints | None = shaped("classes classes", "i")
 
     @property
     def weights(self) -> dict[str, float]:
-        return {name: float(w) for name, w in zip(SCORES, self.blend[:-1], strict=True) if w}
+        totals: dict[str, float] = {}
+        for term in self.terms:
+            totals[term.name] = totals.get(term.name, 0) + term.weight
+        return totals
 
     def _scores(self, block: Rows) -> Floats:
-        scaled, prior = self._standardised(block), log_prior(self.class_counts)
-        logits = np.tile(self.blend[-1] * prior, (len(block), 1))
-        parts = (self.vertex, self.pooled, self.per_class, self.neighbours, self.patterns)
-        for part, weight, sharpness in zip(parts, self.blend[:-1], self.sharpness, strict=True):
-            if part:
-                scores = part.scores(block if part is self.patterns else scaled)
-                logits += weight * evidence(sharpness * scores + prior, prior)
-        return logits
+        views = _Views(block, self.indicators, self.maps)
+        prior = log_prior(self.class_counts)
+        terms = [
+            evidence(t.scorer.scores(views[t.units]), t.inverse_temperature, prior)
+            for t in self.terms
+        ]
+        return self.calibration.logits(terms, views.known.counts)
 
     @property
     def _scratch(self) -> int:
-        return 8 * len(self.classes) + (len(self.vertex.weights) if self.vertex else 0)
+        most = max((term.scorer.scratch for term in self.terms), default=0)
+        return (8 + len(self.terms)) * len(self.classes) + most
 
     def _summary(self) -> dict[str, object]:
-        weights = {name: round(weight, 2) for name, weight in self.weights.items()}
         return {
             **super()._summary(),
-            "units": self.units,
-            "weights": weights,
+            "weights": {name: round(weight, 2) for name, weight in self.weights.items()},
             "error": round(self.error, 4),
+            "baseline_error": round(
+                float(1 - self.class_counts.max() / self.class_counts.sum()), 4
+            ),
         }
+
+    def _check(self) -> None:
+        super()._check()
+        if {term.units for term in self.terms} - {RAW, *self.maps}:
+            raise ValueError("a term's units have no map")
+        if any(len(m.center) != len(self.indicators.columns) for m in self.maps.values()):
+            raise ValueError("the maps do not match the indicators")
+        if self.calibration.n_terms != len(self.terms):
+            raise ValueError("the calibration does not match the terms")
+
+
+class _Views(dict[str, Rows]):
+    """A block in each of the units that a term asks for."""
+
+    def __init__(self, block: Rows, indicators: Indicators, maps: dict[str, ColumnMap]) -> None:
+        super().__init__({RAW: block})
+        self.known, self._maps = block.without_nan(), maps
+        self._coordinates = cache(lambda: indicators.expand(self.known))
+
+    def __missing__(self, units: str) -> Rows:
+        return self.setdefault(units, self._maps[units].apply(self._coordinates()))
 
 
 def fit(
-    X: Any, y: Any, *, rng: Seed = 0, progress: bool = False, workers: int | None = None
+    X: Any,
+    y: Any,
+    *,
+    groups: Any = None,
+    rng: Seed = 0,
+    progress: bool = False,
+    workers: int | None = None,
 ) -> Model:
     """Fit the default classifier to rows with gaps. There is nothing to tune.
 
@@ -111,29 +151,94 @@ def fit(
     generator = np.random.default_rng(rng)
     with threads(workers), progress_bar(progress, "fit"):
         table, schema = read_columns(X)
-        labels, entries = training_set(table, y)
-        sample = Sample(table, labels, entries, generator)
-        tuner, others = choose_units(sample, None, use_unlabelled=True)
-        tuner.finish((POOLED, PER_CLASS))
-        trials = tuner.trials + try_vertex(tuner, entries)
-        trials += try_neighbours(tuner) + try_patterns(tuner)
+        sample = Sample(Training.read(table, y, groups), generator)
+        study = Study(sample, schema.level_counts, use_unlabelled=True)
+        trials = [(name, trial) for name, score in SCORES.items() for trial in score(study)]
+        families: dict[tuple[Any, ...], list[Trial]] = {}
+        for name, trial in trials:
+            families.setdefault((name, trial.units, trial.setting.get("components")), []).append(
+                trial
+            )
+        terms, calibration, holdout, predicted = _blend(study, families)
 
-        families = {name: [t for t in trials if t.setting["score"] == name] for name in SCORES}
-        families = {name: family for name, family in families.items() if family}
-        chosen = {name: best(family) for name, family in families.items()}
-        *weights, prior_weight = fit_blend(list(chosen.values()), sample)
-        weight = {name: w for name, w in zip(chosen, weights, strict=True) if w}
-        error = estimate_error(list(families.values()), sample)
-        parts = refit(tuner, {name: chosen[name] for name in weight})
-
-    blanks = {"score": "", "units": tuner.name} | dict.fromkeys(_TUNED, np.nan)
+    c = study.n_classes
+    settings = [{"score": name, "units": trial.units} | trial.setting for name, trial in trials]
     return Model(
-        **common_fields(schema, labels),
-        validation=sample.curve(others + trials, blanks),
-        units=tuner.name,
-        **tuner.units._asdict(),
-        **{name.replace("-", "_"): part for name, part in parts.items()},
-        sharpness=np.array([chosen[name].sharpness if name in weight else 0.0 for name in SCORES]),
-        blend=np.array([*(weight.get(name, 0.0) for name in SCORES), prior_weight]),
-        error=error,
+        **common_fields(schema, sample.all_labels),
+        validation=curve(settings, [trial.verdict for _, trial in trials])
+        if sample.is_judged
+        else None,
+        units=study.shared(contenders)[0].units,
+        indicators=study.indicators,
+        maps={term.units: study.maps[term.units] for term in terms if term.units != RAW},
+        terms=tuple(terms),
+        calibration=calibration,
+        error=_error(sample, holdout, predicted) if sample.is_judged else np.nan,
+        confusion=np.bincount(holdout.codes * c + predicted, minlength=c * c).reshape(c, c)
+        * sample.is_judged,
     )
+
+
+def _blend(
+    study: Study, families: dict[tuple[Any, ...], list[Trial]]
+) -> tuple[list[Term], Calibration, Holdout, Ints]:
+    """Weigh the best of each family, and refit those that earn a weight."""
+    sample, holdout = study.sample, study.sample.holdout
+    names, chosen = [key[0] for key in families], list(map(best, families.values()))
+    verdicts = [[trial.verdict for trial in family] for family in families.values()]
+
+    def weigh(found: list[Any]) -> Floats:
+        return fit_weights(
+            [evidence(v.scores, v.inverse_temperature, holdout.log_prior) for v in found], holdout
+        )
+
+    found = [trial.verdict for trial in chosen]
+    weights = weigh(found)
+    finals = {m: chosen[m].refit() for m in np.flatnonzero(weights[:-1])}
+    blocks, scorers = study.held_out(RAW), [trial.scorers for trial in chosen]
+    if sample.validation and finals:
+        rows, holdout = sample.validation
+        views = _Views(rows, study.indicators, study.maps)
+        names, chosen = [names[m] for m in finals], [chosen[m] for m in finals]
+        finals = dict(enumerate(finals.values()))
+        found = [
+            holdout.judge(final.scores(views[t.units]))
+            for t, final in zip(chosen, finals.values(), strict=True)
+        ]
+        weights, verdicts = weigh(found), [[verdict] for verdict in found]
+        blocks, scorers = [rows], [[final] for final in finals.values()]
+    used = np.flatnonzero(weights[:-1])
+
+    def evidence_on(blocks: list[Rows]) -> list[Floats]:
+        views = [_Views(block, study.indicators, study.maps) for block in blocks]
+        return [
+            evidence(
+                np.vstack(
+                    [s.scores(v[chosen[m].units]) for s, v in zip(scorers[m], views, strict=True)]
+                ),
+                found[m].inverse_temperature,
+                holdout.log_prior,
+            )
+            for m in used
+        ]
+
+    calibration = calibrate(holdout, blocks, evidence_on, weights[[*used, -1]], study.rng)
+    terms = [
+        Term(
+            name=names[m],
+            units=chosen[m].units,
+            scorer=finals[m],
+            inverse_temperature=found[m].inverse_temperature,
+            weight=float(weights[m]),
+        )
+        for m in used
+    ]
+    return terms, calibration, holdout, nested_predictions(verdicts, holdout, study.rng)
+
+
+def _error(sample: Sample, holdout: Holdout, predicted: Ints) -> float:
+    labels = sample.all_labels
+    judged, empty = labels.counts.sum(), labels.empty_counts
+    mistakes = judged * np.mean(holdout.weights * (predicted != holdout.codes))
+    mistakes += empty.sum() - empty[labels.precedence[0]]  # They get the largest class.
+    return float(mistakes / (judged + empty.sum()))

@@ -1,37 +1,45 @@
 """A kernel density for each class, which finds the modes that one subspace misses."""
 
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from ..._cached import cached
 from ..._data.table import RowsTable
-from ..._density.gaussians import Gaussians
+from ..._density.em import Estimate
 from ..._kernels.densities import log_density_sums, reference_panels
 from ..._kernels.rows import Rows
-from ..._linalg.products import product
 from ..._linalg.subspaces import packed_size
-from ..._record import Record, shaped
+from ..._record import shaped
 from ..._types import Floats, Ints
+from ..class_gaussians import GaussianFits, with_unseen_columns
+from ..study import Scorer, Study, Trial
+from .gaussians import contenders
+
+# The neighbours are held densely, in at most this many cells.
+_CELLS = 4_000_000
+_BANDWIDTHS = (1.0, 0.25, 0.05, 0.01)
 
 
-class Neighbours(Record, tag="neighbours"):
+class Neighbours(Scorer, tag="neighbours"):
     """A class's likelihood is the mean over its rows i of Π_j N(x_j; means_ij, h_j + variances_ij).
 
-    The kernel's width in column j is h_j = bandwidth * vagueness_j ** focus.
+    The kernel's width in column j is h_j = bandwidth * relative_widths_j ** adaptation.
     """
 
-    means: Floats = shaped("neighbours features", "f4")
-    variances: Floats = shaped("neighbours features", "f4")
+    means: Floats = shaped("neighbours coordinates", "f4")
+    variances: Floats = shaped("neighbours coordinates", "f4", "non-negative")
     #: The rows are in order of class, and each class has this many.
     sizes: Ints = shaped("classes", "i")
     #: Large where a column varies much within the classes and little between them.
-    vagueness: Floats = shaped("features")
-    bandwidth: float
-    focus: float
+    relative_widths: Floats = shaped("coordinates", values="positive")
+    bandwidth: float = shaped("", values="positive")
+    adaptation: float
 
-    def scores(self, block: Rows) -> Floats:
-        block = block.with_values(np.clip(block.values, -1e6, 1e6))  # Squares must fit float32.
-        sums = log_density_sums(block, self._panels, self._codes, len(self.sizes))
+    def scores(self, rows: Rows) -> Floats:
+        rows = rows.with_values(np.clip(rows.values, -1e6, 1e6))  # Squares must fit float32.
+        sums = log_density_sums(rows, self._panels, self._codes, len(self.sizes))
         sums = np.where(self.sizes > 0, sums, sums[:, self.sizes > 0].min(axis=1, keepdims=True))
         return sums - np.log(np.maximum(self.sizes, 1))
 
@@ -41,7 +49,7 @@ class Neighbours(Record, tag="neighbours"):
 
     @cached
     def _panels(self) -> Floats:
-        widths = self.bandwidth * self.vagueness**self.focus
+        widths = self.bandwidth * self.relative_widths**self.adaptation
         return reference_panels(self.means, self.variances, widths)
 
     def _check(self) -> None:
@@ -49,33 +57,59 @@ class Neighbours(Record, tag="neighbours"):
             raise ValueError("the class sizes do not match the neighbours")
 
 
-def fill_neighbours(rows: Rows, codes: Ints, model: Gaussians) -> Neighbours:
-    """Fill each row with its posterior means and variances under its own class's Gaussian."""
-    # Along the principal axes, a posterior is close to uncorrelated.
-    model = model.truncated(model.rank, 1.0)
-    c, k = len(model.means), model.rank
-    diagonal = np.cumsum(np.arange(1, k + 1)) - 1
-    sizes = np.bincount(codes, minlength=c)
-    means, variances = np.empty((2, len(rows), rows.width), np.float32)
-    start = 0
-    for code in np.flatnonzero(sizes):
-        members, W = rows.take(np.flatnonzero(codes == code)), model.loadings[code].T
-        for _, block in RowsTable(members).blocks(packed_size(k) + 4 * rows.width):
-            own = np.full(len(block), code, np.int32)
-            z, moments = model.spaces.moments(block, own, model.noise)
-            spread = np.maximum(moments[:, diagonal] - z**2, 0)
-            f, v = means[start : start + len(block)], variances[start : start + len(block)]
-            f[:] = product(z, W) + model.means[code]
-            v[:] = product(spread, W**2) + model.noise + model.holes[code]
-            block.put(f)
-            block.with_values(np.zeros(len(block.cols))).put(v)
-            start += len(block)
+def trials(study: Study) -> list[Trial]:
+    """Narrow the kernel while that helps: first evenly, then most in the columns that matter."""
+    if _CELLS // study.width < 2 * study.n_classes:
+        return []
+    fits = study.shared(contenders)[0]
+    fills = [
+        _fill(fits, *fold) for fold in zip(study.sample.kept, fits.chosen.estimates, strict=True)
+    ]
+    found: list[Trial] = []
+    for adaptation in (0.0, 1.0):
+        least = np.inf
+        for bandwidth in _BANDWIDTHS:
+            kernel = {"bandwidth": bandwidth, "adaptation": adaptation}
+            scorers = [replace(fill, **kernel) for fill in fills]
+            # Copies do the scoring, as their cached panels are three times the neighbours' size.
+            held_out = zip(scorers, study.held_out(fits.units), strict=True)
+            scores = [replace(scorer).scores(rows) for scorer, rows in held_out]
+            refit = partial(_refit, fits, kernel)
+            found.append(study.judge(fits.units, scorers, refit, scores, **kernel))
+            if found[-1].loss > least:
+                break
+            least = found[-1].loss
+    return found
+
+
+def _refit(fits: GaussianFits, kernel: dict[str, float]) -> Neighbours:
+    everything = np.arange(len(fits.study.sample.rows))
+    return replace(_fill(fits, everything, fits.refit(fits._index(fits.chosen))), **kernel)
+
+
+def _fill(fits: GaussianFits, which: Ints, estimate: Estimate) -> Neighbours:
+    """Fill rows of the sample with their conditional moments under their own class's Gaussian."""
+    study, model = fits.study, with_unseen_columns(estimate).truncated(fits.rank)
+    which = study.within(which, _CELLS, study.width)
+    codes = study.sample.labels.codes[which]
+    rows = study.rows(fits.units).take(which[np.argsort(codes, kind="stable")])
+    sizes = np.bincount(codes, minlength=study.n_classes)
+    means, variances = np.empty((2, *rows.shape), np.float32)
+    for code, (start, stop) in enumerate(zip(sizes.cumsum() - sizes, sizes.cumsum(), strict=True)):
+        members = RowsTable(rows.span(start, stop))
+        for span, block in members.blocks(packed_size(model.rank) + 4 * rows.width):
+            means[start:][span], variances[start:][span] = model.conditional(block, code)
 
     shares = sizes[:, np.newaxis] / len(rows)
     within = (shares * (model.loadings**2).sum(axis=2)).sum(axis=0) + model.noise
     relevance = (shares * model.means**2).sum(axis=0) / within
     # No column is written off: one that parts no means may still part modes.
-    vagueness = within / within.mean() * 1.2 / (relevance / (relevance.mean() or 1.0) + 0.2)
+    relative_widths = within / within.mean() * 1.2 / (relevance / (relevance.mean() or 1.0) + 0.2)
     return Neighbours(
-        means=means, variances=variances, sizes=sizes, vagueness=vagueness, bandwidth=1.0, focus=0.0
+        means=means,
+        variances=variances,
+        sizes=sizes,
+        relative_widths=relative_widths,
+        bandwidth=1.0,
+        adaptation=0.0,
     )

@@ -5,65 +5,105 @@ fold. And the rows are compared by the inner products of their fills, not by tho
 root, which puts new rows and fitted ones on one scale.
 """
 
+from functools import partial
 
 import numpy as np
 
 from ..._cached import cached
 from ..._completion.path import Correction
 from ..._completion.solver import Solver
-from ..._kernels.rows import Rows
+from ..._kernels.rows import Rows, stack
 from ..._linalg.products import product, transposed_product
 from ..._linalg.subspaces import Subspaces, ridge_coefficients
 from ..._linalg.symmetric import gram_eigh
-from ..._record import Record, shaped
+from ..._record import shaped
 from ..._types import Floats, Ints
+from ..study import Scorer, Study, Trial
+from .gaussians import contenders
 
+# A rough completion serves as well as an exact one, so it need not converge.
 _PENALTY_SHARE, _TOLERANCE, _MAX_ITER = 0.05, 1e-3, 100
+# Completing a matrix costs its entries times its shorter side, so that side has a limit. Unlabelled
+# rows may take the matrix past it, and the rank is then capped.
+_LONGEST_SHORT_SIDE, _CAPPED_RANK = 320, 160
+# As shares of the rows' mean squared length.
+_RIDGES = (0.03, 0.3, 3.0)
 
 
-class Vertex(Record, tag="vertex"):
+class Vertex(Scorer, tag="vertex"):
     """A row scores `intercepts` plus its ridge fit to `loadings` times `weights`."""
 
-    loadings: Floats = shaped("features latent")
+    loadings: Floats = shaped("coordinates latent")
     weights: Floats = shaped("latent classes")
     intercepts: Floats = shaped("classes")
 
-    def scores(self, block: Rows) -> Floats:
-        return product(self._space.coefficients(block), self.weights) + self.intercepts
+    def scores(self, rows: Rows) -> Floats:
+        return product(self._space.coefficients(rows), self.weights) + self.intercepts
+
+    @property
+    def scratch(self) -> int:
+        return len(self.weights)
 
     @cached
     def _space(self) -> Subspaces:
         return Subspaces([self.loadings], ridge=1.0)
 
 
-class VertexRegression:
-    """Ridge regressions of the class indicators, with their leave-one-out scores."""
+def trials(study: Study) -> list[Trial]:
+    if min(len(study.sample.rows), study.width) > _LONGEST_SHORT_SIDE:
+        return []
+    return [
+        trial
+        for fits in study.shared(contenders)[: 2]
+        for trial in _trials(study, fits.units)
+    ]
 
-    def __init__(
-        self, rows: Rows, codes: Ints, n_classes: int, max_rank: int, rng: np.random.Generator
-    ) -> None:
-        solver = Solver(rows, rng, max_rank)
-        penalty = _PENALTY_SHARE * solver.largest_penalty or 1.0
-        z = solver.solve(penalty, _TOLERANCE, _MAX_ITER).z
-        self._loadings = Correction().loadings(z, penalty)
 
-        labelled = np.flatnonzero(codes >= 0)
-        factors = ridge_coefficients(rows.take(labelled), self._loadings)
-        self._mean = factors.mean(axis=0)
-        fills = (factors - self._mean) * np.sqrt(z.s)
-        values, axes = gram_eigh(fills)
-        self._values, self._axes = np.maximum(values, 0), axes * np.sqrt(z.s)[:, np.newaxis]
-        self._features = product(fills, axes)
-        self._targets = (codes[labelled, np.newaxis] == np.arange(n_classes)).astype(float)
+def _trials(study: Study, units: str) -> list[Trial]:
+    sample = study.sample
+    loadings, spreads = _complete(study, units)
+    factors, codes = ridge_coefficients(study.rows(units), loadings), sample.labels.codes
+    fit = partial(_regress, loadings, spreads, study.n_classes)
+    folds = [fit(factors[kept], codes[kept]) for kept in sample.kept]
+    found = []
+    for i, ridge in enumerate(_RIDGES):
+        scorers = [fold[i] for fold in folds]
+        scores = [
+            product(factors[part.held], s.weights) + s.intercepts
+            for part, s in zip(sample.splits, scorers, strict=True)
+        ]
+        found.append(
+            study.judge(units, scorers, lambda i=i: fit(factors, codes)[i], scores, ridge=ridge)
+        )
+    return found
 
-    def fit(self, ridge: float, copies: Ints) -> tuple[Vertex, Floats]:
-        """`ridge` is a share of the rows' mean squared length. A row's `copies` leave with it."""
-        n = len(self._targets)
-        inverse = 1 / (self._values + ridge * (self._values.sum() / n or 1.0))
-        weights = inverse[:, np.newaxis] * transposed_product(self._features, self._targets)
-        prior = self._targets.mean(axis=0)
-        errors = self._targets - prior - product(self._features, weights)
-        leverages = 1 / n + (self._features**2 * inverse).sum(axis=1, keepdims=True)
-        slopes = product(self._axes, weights).copy()
-        model = Vertex(loadings=self._loadings, weights=slopes, intercepts=-self._mean @ slopes)
-        return model, self._targets - prior - errors / (1 - copies[:, np.newaxis] * leverages)
+
+def _complete(study: Study, units: str) -> tuple[Floats, Floats]:
+    """The loadings of the sample and some unlabelled rows, and the roots of the singular values."""
+    sample, rows = study.sample, study.rows(units)
+    unlabelled = np.flatnonzero((sample.all_labels.codes < 0) & (sample.entries > 0))
+    if len(unlabelled) and len(rows) < sample.size:
+        extra = np.sort(study.rng.permutation(unlabelled)[: sample.size - len(rows)])
+        rows = stack([rows, study.converter(units)(sample.table.take(extra))])
+    max_rank = _CAPPED_RANK if min(rows.shape) > _LONGEST_SHORT_SIDE else _LONGEST_SHORT_SIDE
+    solver = Solver(rows, study.rng, max_rank)
+    penalty = _PENALTY_SHARE * solver.largest_penalty or 1.0
+    z = solver.solve(penalty, _TOLERANCE, _MAX_ITER).z
+    return Correction().loadings(z, penalty), np.sqrt(z.s)
+
+
+def _regress(
+    loadings: Floats, spreads: Floats, n_classes: int, factors: Floats, codes: Ints
+) -> list[Vertex]:
+    """A ridge regression of the class indicators on the rows' fills, for each of the ridges."""
+    mean = factors.mean(axis=0)
+    fills = (factors - mean) * spreads
+    values, axes = gram_eigh(fills)
+    values = np.maximum(values, 0)
+    pulls = transposed_product(axes, transposed_product(fills, np.eye(n_classes)[codes]))
+    models = []
+    for ridge in _RIDGES:
+        shrunk = pulls / (values + ridge * (values.sum() / len(fills) or 1.0))[:, np.newaxis]
+        slopes = product(axes, shrunk) * spreads[:, np.newaxis]
+        models.append(Vertex(loadings=loadings, weights=slopes, intercepts=-mean @ slopes))
+    return models

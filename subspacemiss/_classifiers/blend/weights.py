@@ -2,56 +2,58 @@
 
 import numpy as np
 
-from ..._tuning.calibration import best_class, fit_weights, log_softmax
-from ..._tuning.sample import Sample, Trial
+from ..._tuning.calibration import fit_terms
+from ..._tuning.holdout import Holdout, Verdict
+from ..._tuning.likelihood import best_class, log_softmax
 from ..._types import Floats, Ints
 
 # One overconfident score must not be able to veto a class.
 _FLOOR = -12.0
-# Toward equal weights for the scores; it decides when there are few held-out rows.
-_RIDGE = 5.0
 # A score with less than this share of the weight is not worth computing.
 _LEAST_SHARE = 0.04
 _ERROR_FOLDS = 5
 
 
-def evidence(logits: Floats, log_prior: Floats) -> Floats:
+def evidence(scores: Floats, inverse_temperature: float, log_prior: Floats) -> Floats:
     """What one score adds to the prior."""
-    return np.maximum(log_softmax(logits), _FLOOR) - log_prior
+    return np.maximum(log_softmax(inverse_temperature * scores + log_prior), _FLOOR) - log_prior
 
 
-def fit_blend(trials: list[Trial], sample: Sample, rows: Ints | slice = slice(None)) -> Floats:
-    """A weight for each trial, and last for the log prior, from the given held-out `rows`."""
-    terms, codes = _terms(trials, sample, rows), sample.codes[rows]
-    weights, used = np.zeros(len(terms)), np.ones(len(terms), bool)
+def fit_weights(terms: list[Floats], holdout: Holdout) -> Floats:
+    """A weight for each term of evidence, and last for the log prior. They lean to equal."""
+    weights, used = np.zeros(len(terms) + 1), np.ones(len(terms) + 1, bool)
     for _ in range(2):
-        centre = np.append(np.full(used.sum() - 1, 1 / max(used.sum() - 1, 1)), 1.0)
-        weights[~used], weights[used] = 0, fit_weights(terms[used], codes, centre, _RIDGE)
+        kept = [terms[m] for m in np.flatnonzero(used[:-1])]
+        weights[~used] = 0
+        weights[used] = fit_terms(
+            kept, holdout, np.append(np.ones(len(kept)) / max(len(kept), 1), 1)
+        )
         used[:-1] = weights[:-1] > _LEAST_SHARE * weights[:-1].sum()
         if not weights[~used].any():
             break
     return weights
 
 
-def estimate_error(families: list[list[Trial]], sample: Sample) -> float:
-    """Cross-validate the tuning: no row helps to pick the settings or weights that judge it."""
-    if not sample.is_judged:
-        return np.nan
-    codes, wrong = sample.codes, np.empty(len(sample.codes))
-    parts = np.unique(sample.originals[sample.held_out], return_inverse=True)[1] % _ERROR_FOLDS
+def nested_predictions(
+    families: list[list[Verdict]], holdout: Holdout, rng: np.random.Generator
+) -> Ints:
+    """Cross-validate the tuning: no row helps to pick the settings, weights or prior that judge it.
+
+    The parts are not stratified, or each would know which class the sample happens to favour.
+    """
+    predicted = np.empty(len(holdout.codes), np.intp)
+    clusters, which = np.unique(holdout.clusters, return_inverse=True)
+    parts = rng.permutation(len(clusters))[which] % _ERROR_FOLDS
     for part in np.unique(parts):
         outer, inner = np.flatnonzero(parts == part), np.flatnonzero(parts != part)
-        trials = [family[np.argmin([t.losses[inner].sum() for t in family])] for family in families]
-        weights = fit_blend(trials, sample, inner)
-        logits = np.einsum("m,mnc->nc", weights, _terms(trials, sample, outer))
-        wrong[outer] = best_class(logits, sample.labels.precedence) != codes[outer]
-    # The sample holds more than their share of the rare classes.
-    counts, empty = sample.all_labels.counts, sample.all_labels.empty_counts
-    mistakes = counts.sum() * np.average(wrong, weights=counts[codes] / np.bincount(codes)[codes])
-    mistakes += empty.sum() - empty[sample.all_labels.precedence[0]]  # They get the largest class.
-    return float(mistakes / (counts.sum() + empty.sum()))
-
-
-def _terms(trials: list[Trial], sample: Sample, rows: Ints | slice) -> Floats:
-    terms = [evidence(trial.logits[rows], sample.log_prior) for trial in trials]
-    return np.array([*terms, np.broadcast_to(sample.log_prior, terms[0].shape)])
+        inner = inner if len(inner) else outer
+        known, terms = holdout.take(inner), []
+        for family in families:
+            scores = min(family, key=lambda verdict: verdict.losses[inner].sum()).scores
+            terms.append(
+                evidence(scores, known.inverse_temperature(scores[inner]), known.log_prior)
+            )
+        *weights, prior_weight = fit_weights([term[inner] for term in terms], known)
+        logits = sum(w * term[outer] for w, term in zip(weights, terms, strict=True))
+        predicted[outer] = best_class(logits + prior_weight * known.log_prior, holdout.precedence)
+    return predicted

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..._columns.maps import ColumnMap
 from ..._data.labels import UNLABELLED, Labels
 from ..._data.table import BYTES_PER_ENTRY, Table
 from ..._kernels.columns import add_column_sums
@@ -25,6 +26,11 @@ class Estimator(NamedTuple):
     rank: int
     delta: float | None
     normalize: bool
+    limits: ColumnMap | None = None
+
+    def prepare(self, rows: Rows) -> Rows:
+        rows = self.limits.apply(rows) if self.limits else rows
+        return _unit_rows(rows) if self.normalize else rows
 
 
 class ClassSubspace(NamedTuple):
@@ -70,12 +76,12 @@ def _matrices_fit(table: Table, c: int) -> bool:
 def _from_matrices(
     table: Table, codes: Ints, c: int, estimator: Estimator, noise: Floats
 ) -> list[ClassSubspace]:
-    rank, delta, normalize = estimator
+    rank, delta = estimator.rank, estimator.delta
     p = table.n_features
 
     def add(totals: tuple[Floats, Floats, Floats, Floats], block: Rows, codes: Ints) -> None:
         n_rows, columns, pairs, largest = totals
-        block = _unit_rows(block) if normalize else block
+        block = estimator.prepare(block)
         n_rows += np.bincount(codes + 1, block.counts > 0, c + 1)[1:]
         np.maximum(largest, add_column_sums(block, codes, columns), out=largest)
         add_pair_sums(block, codes, delta is None, pairs)
@@ -96,8 +102,8 @@ def _from_matrices(
 
 def _matrix_free(rows: Rows, estimator: Estimator, noise: Floats) -> ClassSubspace:
     """Iterate on v -> Zᵀ(Z v) − (1 − δ) diag(ZᵀZ) v, with each column of Z over its own rate δ."""
-    rank, delta, normalize = estimator
-    rows = _unit_rows(rows) if normalize else rows
+    rank, delta = estimator.rank, estimator.delta
+    rows = estimator.prepare(rows)
     n_rows = int(np.count_nonzero(rows.counts))
     columns = np.zeros((1, rows.width, 3))
     (largest,) = add_column_sums(rows, np.zeros(len(rows), np.int32), columns)

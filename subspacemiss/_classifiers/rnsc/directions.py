@@ -24,7 +24,9 @@ class Fold(NamedTuple):
     codes: Ints
 
 
-def choose_directions(folds: list[Fold], rng: np.random.Generator) -> tuple[int, Ints, Curve]:
+def choose_directions(
+    folds: list[Fold], weights: Floats, rng: np.random.Generator
+) -> tuple[int, Ints, Curve]:
     """Tune on the rows, then on half their entries, and so on: the rank, schedule and curve."""
     knots: list[tuple[int, int]] = []
     limit = max(basis.shape[1] for fold in folds for basis in fold.bases)
@@ -32,9 +34,13 @@ def choose_directions(folds: list[Fold], rng: np.random.Generator) -> tuple[int,
         typical = max(int(np.median(np.concatenate([fold.rows.counts for fold in folds]))), 1)
         limit = max(min(limit, typical - 1), 1)
         margins = np.hstack([_margins_by_rank(fold, limit) for fold in folds])
-        loss = _smooth_error(margins)
+        loss = np.mean(weights * _smooth_errors(margins), axis=1)
         if not knots:
-            curve = {"rank": np.arange(limit) + 1, "loss": loss, "error": (margins <= 0).mean(1)}
+            curve = {
+                "rank": np.arange(limit) + 1,
+                "loss": loss,
+                "error": np.mean(weights * (margins <= 0), axis=1),
+            }
         limit = int(loss.argmin()) + 1
         knots.append((typical, limit))
         folds = [f._replace(rows=f.rows.keep(rng.random(len(f.rows.cols)) < 0.5)) for f in folds]
@@ -63,7 +69,7 @@ def _margins_by_rank(fold: Fold, limit: int) -> Floats:
     return out
 
 
-def _smooth_error(margins: Floats) -> Floats:
-    """The error at each rank, with near misses counted in part, which steadies the choice."""
+def _smooth_errors(margins: Floats) -> Floats:
+    """Each row's error at each rank, with near misses counted in part, which steadies the choice."""
     spread = np.median(np.abs(margins), axis=1, keepdims=True) + 1e-12
-    return np.mean(1 - np.tanh(margins / (2 * _SMOOTHING * spread)), axis=1) / 2
+    return (1 - np.tanh(margins / (2 * _SMOOTHING * spread))) / 2

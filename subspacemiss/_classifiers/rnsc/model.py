@@ -6,8 +6,11 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ..._cached import cached
+from ..._columns.maps import ColumnMap
+from ..._columns.quantiles import SortedColumns
 from ..._columns.schema import Schema, read_numbers
-from ..._data.labels import Labels, as_labels, check_observed
+from ..._columns.statistics import find_limits
+from ..._data.labels import Labels, as_labels, check_observed, read_groups
 from ..._data.table import Table
 from ..._kernels.launch import threads
 from ..._kernels.rows import Rows
@@ -15,10 +18,12 @@ from ..._linalg.subspaces import Subspaces
 from ..._options import check_count, check_positive
 from ..._progress import progress_bar
 from ..._record import shaped
-from ..._tuning.copies import find_originals
-from ..._tuning.folds import folds
+from ..._tuning.clusters import find_clusters
+from ..._tuning.folds import split
+from ..._tuning.holdout import Holdout
+from ..._tuning.training import Training
 from ..._types import Bools, Floats, Ints, Seed
-from ..base import Classifier, check_model, common_fields, training_set
+from ..base import Classifier, check_model, common_fields
 from .class_subspaces import Estimator, estimate_subspaces
 from .directions import Fold, choose_directions
 from .nearest import ResidualTest, coverage
@@ -47,20 +52,22 @@ class RNSCModel(Classifier, tag="rnsc"):
     bases: tuple[Floats, ...] = shaped("classes features *")
     eigenvalues: tuple[Floats, ...] = shaped("classes *")
     #: The share of each class's entries that were observed.
-    rates: Floats = shaped("classes")
+    rates: Floats = shaped("classes", values="positive")
     #: An estimate of the largest squared length of a complete row.
     largest_squares: Floats = shaped("classes")
     #: Where a class has not observed a column, its mean is that of the others.
     means: Floats = shaped("classes features")
     observed: Bools = shaped("classes features", "b")
     #: The residual variance to expect of each column, relative to the average.
-    noise: Floats = shaped("features")
+    noise: Floats = shaped("features", values="positive")
     #: A row with `schedule[0]` entries uses `schedule[1]` directions, by linear interpolation.
     schedule: Ints = shaped("2 knots", "i")
     #: The options that were given. A version-1 file records neither: `normalize` is then None,
     #: and `rates` holds the `delta` if one was given.
     delta: float | None = None
     normalize: bool | None = None
+    #: Where a tuned model clips the columns, for `predict`.
+    limits: ColumnMap | None
 
     _has_probabilities: ClassVar[bool] = False
 
@@ -83,7 +90,10 @@ class RNSCModel(Classifier, tag="rnsc"):
     def _residual_test(self, block: Rows) -> ResidualTest:
         return ResidualTest(block, self._spaces.ranks, self.means, self._coverage)
 
-    def _scores(self, block: Rows, exact: bool = False) -> Floats:
+    def _scores(self, block: Rows) -> Floats:
+        return self._compare(_clipped(block, self.limits) if self.limits else block)
+
+    def _compare(self, block: Rows, exact: bool = False) -> Floats:
         test = self._residual_test(block)
         wanted = np.interp(block.counts, *self.schedule).astype(np.intp)
         directions = test.directions(wanted)
@@ -92,7 +102,7 @@ class RNSCModel(Classifier, tag="rnsc"):
         fits = self._float32_spaces.fit(block, directions)
         scores, close = test.float32_scores(fits, directions)
         if len(close):
-            scores[close] = self._scores(block.take(close), exact=True)
+            scores[close] = self._compare(block.take(close), exact=True)
         return scores
 
     def _residuals(self, block: Rows) -> Floats:
@@ -109,6 +119,8 @@ class RNSCModel(Classifier, tag="rnsc"):
         super()._check()
         if [len(values) - 1 for values in self.eigenvalues] != [b.shape[1] for b in self.bases]:
             raise ValueError("the eigenvalues do not match the bases")
+        if self.limits and len(self.limits.low) != self.n_features:
+            raise ValueError("the limits do not match the features")
         if not self.schedule.size or self.schedule.min() < 0:
             raise ValueError("the schedule of directions is empty or negative")
 
@@ -120,6 +132,7 @@ def fit_rnsc(
     rank: int | None = None,
     delta: float | None = None,
     normalize: bool = False,
+    groups: Any = None,
     rng: Seed = 0,
     progress: bool = False,
     workers: int | None = None,
@@ -159,9 +172,10 @@ def fit_rnsc(
     with threads(workers), progress_bar(progress, "fit_rnsc"):
         table, schema = read_numbers(X)
         if rank is None:
-            labels, _ = training_set(table, y)
             estimator = Estimator(_LARGEST_TUNED_RANK, delta, normalize)
-            return _fit_tuned(table, schema, labels, estimator, generator)
+            return _fit_tuned(Training.read(table, y, groups), schema, estimator, generator)
+        if groups is not None:  # Nothing is held out, but a mistake should not pass unseen.
+            read_groups(groups, table)
         return _fit(
             table, schema, as_labels(y, table), Estimator(rank, delta, normalize), generator
         )
@@ -228,20 +242,49 @@ def _fit(
         schedule=np.array([entries, directions]),
         delta=None if estimator.delta is None else float(estimator.delta),
         normalize=bool(estimator.normalize),
+        limits=estimator.limits,
     )
 
 
 def _fit_tuned(
-    table: Table, schema: Schema, labels: Labels, estimator: Estimator, rng: np.random.Generator
+    training: Training, schema: Schema, estimator: Estimator, rng: np.random.Generator
 ) -> RNSCModel:
-    held_out = folds(labels, find_originals(table, labels), _FOLDS, _HELD_OUT_ROWS, rng)
-    if not held_out:
+    table, labels, _, _ = training
+    clusters = find_clusters(training)
+    splits = split(labels, clusters, _FOLDS, _HELD_OUT_ROWS, rng)
+    if not splits:
         return _fit(table, schema, labels, estimator._replace(rank=1), rng)
-    models = [_fit(table, schema, labels.without(rows), estimator, rng) for rows in held_out]
-    parts = [
-        Fold(model.bases, model._residual_test, table.take(rows), labels.codes[rows])
-        for model, rows in zip(models, held_out, strict=True)
-    ]
-    rank, schedule, curve = choose_directions(parts, rng)
+    held = np.concatenate([part.held for part in splits])
+    ascending = np.sort(held)
+    rows = table.take(ascending)
+    limits = find_limits(table, SortedColumns.of(rows), labels.codes)
+    limits.warn_of_outliers(table.column)
+    clip = ColumnMap.of(table.n_features, low=limits.low, high=limits.high)
+    estimator, rows = estimator._replace(limits=clip), clip.apply(rows)
+
+    folds = []
+    for part in splits:
+        model = _fit(table, schema, labels.without(part.left_out), estimator, rng)
+        judges = rows.take(ascending.searchsorted(part.held))
+        folds.append(Fold(model.bases, model._residual_test, judges, labels.codes[part.held]))
+    weights = Holdout.of(labels.codes[held], clusters[held], labels).weights
+    rank, schedule, curve = choose_directions(folds, weights, rng)
     model = _fit(table, schema, labels, estimator._replace(rank=rank), rng)
     return replace(model, validation=curve, schedule=schedule)
+
+
+def _clipped(block: Rows, limits: ColumnMap) -> Rows:
+    """A subspace cannot tell a row from its multiples, so a row is scaled to fit before it is cut."""
+    clipped = limits.apply(block)
+    beyond = np.flatnonzero(block.sums((clipped.values != block.values).astype(np.intp)) > 1)
+    factors = np.ones(len(block))
+    for i in beyond:
+        given, cut = (
+            rows.values[block.indptr[i] : block.indptr[i + 1]] for rows in (block, clipped)
+        )
+        ratios = cut[given != 0] / given[given != 0]
+        if len(ratios) and (median := np.quantile(ratios, 0.5, method="higher")) > 0:
+            factors[i] = median
+    if (factors == 1).all():
+        return clipped
+    return limits.apply(block.with_values(block.values * np.repeat(factors, block.counts)))

@@ -1,0 +1,130 @@
+"""Boosted trees, which find what no Gaussian has: thresholds, interactions, and what a gap means."""
+
+from functools import partial
+
+import numpy as np
+
+from ..._kernels.rows import Rows
+from ..._progress import tick
+from ..._trees.bins import Bins
+from ..._trees.boosting import Booster, Forest, Settings
+from ..._tuning.folds import stratified_sample
+from ..._tuning.likelihood import log_loss, log_prior
+from ..._types import Array, Floats, Ints
+from ..class_gaussians import never_observed
+from ..study import RAW, Scorer, Study, Trial
+
+# The trees hold their rows densely, in at most so many cells, and take only so many classes.
+_CELLS, _MOST_CLASSES, _LEAST_OBSERVED = 8_000_000, 30, 0.02
+_ROUNDS_PER_STAGE, _MOST_STAGES, _PATIENCE = 20, 60, 2
+# They are dropped if so many more stages at the latest pace would leave so many times the least loss.
+_HORIZON, _HOPELESS = 4, 1.3
+
+
+class BoostedTrees(Scorer, tag="boosted-trees"):
+    bins: Bins
+    forest: Forest
+
+    def scores(self, rows: Rows) -> Floats:
+        return _per_class(self.forest.outputs(self.bins.apply(rows)))
+
+    @property
+    def scratch(self) -> int:
+        return len(self.bins.columns)
+
+    def _check(self) -> None:
+        if self.forest.columns.max(initial=0) >= len(self.bins.columns):
+            raise ValueError("a tree asks for a column that has no bins")
+
+
+def trials(study: Study) -> list[Trial]:
+    sample, c = study.sample, study.n_classes
+    rows, codes = sample.rows, sample.labels.codes
+    n, p = rows.shape
+    if (
+        n * p > _CELLS
+        or c > _MOST_CLASSES
+        or len(rows.cols) < _LEAST_OBSERVED * n * p
+        or not sample.is_judged
+    ):
+        return []
+    counts = rows.counts_by_class(codes, c)
+    # A tree would rule a class out for showing a column that it never has. The patterns do not.
+    columns = np.flatnonzero(
+        counts.any(axis=0) & ~never_observed(counts, sample.labels.counts).any(axis=0)
+    )
+    if not len(columns):
+        return []
+    bins = Bins.of(rows, columns, study.indicators.level_counts, _bin_count(n))
+    folds = [(part.left_out, part.held) for part in sample.splits]
+    forests = _boost(study, bins, bins.apply(rows), codes, folds, _HOPELESS * study.least_loss)
+    if not forests:
+        return []
+    scorers = [BoostedTrees(bins=bins, forest=forest) for forest in forests]
+    refit = partial(_refit, study, bins, forests)
+    return [study.judge(RAW, scorers, refit, rounds=len(forests[0].columns))]
+
+
+def _refit(study: Study, bins: Bins, forests: list[Forest]) -> BoostedTrees:
+    """The folds' mean, unless there are rows that they have not seen."""
+    sample = study.sample
+    if not sample.is_everything or len(forests) < 2:
+        picked = stratified_sample(
+            sample.fitted_labels, _CELLS // sample.table.n_features, study.rng
+        )
+        bins = Bins.of(
+            sample.rows, bins.columns, study.indicators.level_counts, _bin_count(len(picked))
+        )
+        cells = bins.apply(sample.table.take(picked))
+        order = study.rng.permutation(len(picked))
+        size = min(len(order) // 10, 2000)
+        folds = [(part, part) for part in (order[:size], order[size : 2 * size])]
+        forests = _boost(study, bins, cells, sample.fitted_labels.codes[picked], folds, np.inf)
+    return BoostedTrees(bins=bins, forest=Forest.mean(forests))
+
+
+def _boost(
+    study: Study,
+    bins: Bins,
+    cells: Array,
+    codes: Ints,
+    folds: list[tuple[Ints, Ints]],
+    limit: float,
+) -> list[Forest]:
+    """A forest for each fold, stopped where their held-out loss is least; none if it is hopeless."""
+    c, (p, n) = study.n_classes, cells.shape
+    targets, start = np.eye(c)[codes], log_prior(np.bincount(codes, minlength=c))
+    if c == 2:
+        targets, start = targets[:, 1:], start[1:] - start[0]
+    settings = Settings(
+        depth=int(np.clip(np.log2(n / 20), 3, 6)),
+        rate=0.1,
+        ridge=3.0,
+        candidates=int(np.ceil(min(0.5 * p, 3 * np.sqrt(p)))),
+        noise=1.0,
+    )
+    booster = Booster(bins, cells, targets, start, [f[0] for f in folds], settings, study.rng)
+    truth = codes[np.concatenate([held for _, held in folds])]
+    losses = [log_loss(_per_class(np.tile(start, (len(truth), 1))), truth).mean()]
+    while len(losses) <= min(_MOST_STAGES, np.argmin(losses) + _PATIENCE):
+        booster.grow(_ROUNDS_PER_STAGE)
+        logits = np.vstack(
+            [member[held] for member, (_, held) in zip(booster.logits, folds, strict=True)]
+        )
+        losses.append(log_loss(_per_class(logits), truth).mean())
+        tick()
+        if (
+            losses[-1] * (losses[-1] / losses[-2]) ** _HORIZON > limit + 0.02
+            and min(losses) > limit
+        ):
+            return []
+    return booster.forests(int(np.argmin(losses[1:])) + 1)
+
+
+def _bin_count(n_rows: int) -> int:
+    return int(np.clip(1.0 * np.sqrt(n_rows), 8, 250))
+
+
+def _per_class(outputs: Floats) -> Floats:
+    """Two classes have one output, their log odds."""
+    return np.hstack([-outputs, outputs]) / 2 if outputs.shape[1] == 1 else outputs

@@ -1,0 +1,1 @@
+"""Gradient boosting, with oblivious trees on binned columns."""
