@@ -78,10 +78,13 @@ def _claim_symbol(function: Any) -> None:
 
     Kernels that two processes have cached would then link to each other's helpers.
     """
-    captured = (cell.cell_contents for cell in function.__closure__ or ())
+    values = (cell.cell_contents for cell in function.__closure__ or ())
+    # A function's repr holds its address, which would keep the cache from ever being found.
+    captured = [getattr(value, "__qualname__", value) for value in values]
     function.__qualname__ += "".join(f"_{value}" for value in captured)
     symbol = f"{function.__module__}.{function.__qualname__}"
-    if _symbols.setdefault(symbol, function.__code__) != function.__code__:
+    meaning = function.__code__, repr(captured)
+    if _symbols.setdefault(symbol, meaning) != meaning:
         raise ValueError(f"two helpers are called {symbol}")
 
 

@@ -36,7 +36,7 @@ def lanczos_steps(krylov: Krylov, spans: Ints, noise: Floats) -> None:
     """
     steps, (_, room, width) = spans[:, 1] - spans[:, 0], krylov.vectors.shape
     active = np.flatnonzero(steps > 0)
-    tasks = min(task_count(steps @ krylov.sizes**2 // 8), len(active))
+    tasks = min(task_count(int(steps @ krylov.sizes**2) // 8), len(active))
     scratch = aligned(tasks, width * (width + LANES) // 2), aligned(tasks, room)
     _steps(tasks, krylov, active, spans, noise, np.arange(room, dtype=np.int32), scratch)
 

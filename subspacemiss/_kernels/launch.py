@@ -74,14 +74,14 @@ class Kernel(Generic[P]):
         with _pool:
             available = numba.get_num_threads()
             try:
-                numba.set_num_threads(tasks)  # Local to this thread.
+                numba.set_num_threads(min(tasks, available))  # Local to this thread.
                 return self._compiled(_parallel_loop().address, tasks, args)
             finally:
                 numba.set_num_threads(available)
 
     @cached
     def _compiled(self) -> Any:
-        name = f"{self._body.__module__.rpartition('.')[2]}_{self._body.__name__}"
+        name = f"{self._body.__module__.rpartition('.')[2]}_{self._body.__qualname__}"
         return jit(_launch, name, {"_body": self._body})
 
 

@@ -18,7 +18,7 @@ _LINE_BYTES = 64
 @helper
 def pad(width: int) -> int:
     """Round up to whole vectors."""
-    return -(-width // LANES) * LANES
+    return (width + LANES - 1) // LANES * LANES
 
 
 def aligned(*shape: int, dtype: type = np.float64) -> Floats:
@@ -42,6 +42,7 @@ def padded(matrix: Floats, dtypes: tuple[type, ...] = (float,)) -> Floats:
     """`matrix`, to be read only, with anything in its padding, in one of the `dtypes`.
 
     The leading columns of a padded matrix are not copied, so one result can feed the next kernel.
+    The last row's padding may lie past the buffer, but an aligned vector never leaves its page.
     """
     width = pad(matrix.shape[1])
     size = matrix.itemsize
