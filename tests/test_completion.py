@@ -1,3 +1,4 @@
+import itertools
 import json
 import warnings
 from pathlib import Path
@@ -12,6 +13,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 
 import subspacemiss as sm
+from subspacemiss._completion.solver import Solver
 
 RAW = {"center": False, "scale": False}
 TRUTH = naive.low_rank(120, 30, 3, 0.1) + np.arange(30)
@@ -122,6 +124,21 @@ def test_running_out_of_iterations_warns_once(penalty):
     with pytest.warns(sm.ConvergenceWarning) as caught:
         found = sm.complete(X, penalty=penalty, max_iter=2)
     assert (len(caught), found.converged, found.n_iter) == (1, False, 2)
+
+
+@pytest.mark.parametrize("sound_steps", [0, 3])
+def test_a_stall_short_of_the_optimum_warns_once(sound_steps, monkeypatch):
+    optimum, evaluate = sm.complete(X, penalty=2.0).objective, Solver._evaluate
+    calls = itertools.count()
+
+    def overshoot(self, z, buffer):
+        return evaluate(self, z.scaled(5) if next(calls) > sound_steps else z, buffer)
+
+    monkeypatch.setattr(Solver, "_evaluate", overshoot)
+    with pytest.warns(sm.ConvergenceWarning, match="stalled") as caught:
+        found = sm.complete(X, penalty=2.0)
+    assert (len(caught), found.converged) == (1, False)
+    assert found.objective > 1.001 * optimum
 
 
 @pytest.mark.parametrize("name", ["penalty", "tol", "max_iter", "max_rank"])

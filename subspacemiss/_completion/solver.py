@@ -71,7 +71,7 @@ class Solver:
         self._given, self._flipped = X, X.width > len(X)
         self._rows = X.transpose() if self._flipped else X
         self._rng = rng
-        self._max_rank = min(max_rank or X.width, X.width, len(X))
+        self._max_rank = min(int(max_rank or X.width), X.width, len(X))
         self._now = self._evaluate(LowRank.zero(len(self._rows), self._rows.width), None)
         self._rounding = 1e-13 * self._now.squares
         self._spare: Floats = np.zeros((self._rows.width, 0))  # Directions just below the threshold

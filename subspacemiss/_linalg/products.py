@@ -11,7 +11,7 @@ from .._kernels.launch import task_count
 from .._kernels.padding import aligned, pad, padded, zero_padded
 from .._kernels.rows import Rows, plain
 from .._kernels.simd import LANES
-from .._types import Floats
+from .._types import Array, Floats
 
 # Few enough rows of a dense pair to stay in cache.
 _BATCH = np.arange(64, dtype=np.int32)
@@ -65,9 +65,10 @@ def transposed_product(A: Rows | Floats, B: Floats) -> Floats:
         parts = aligned(task_count(n * pad(height) * pad(width) // 8), pad(height), width)
         left = padded(A)
         kernels.cross_product(len(parts), left, left if B is A else padded(B), _BATCH, parts)
-    for part in parts[1:]:
-        parts[0] += part
-    return parts[0, :height, :width]
+    total, *others = parts[:, :height, :width]
+    for part in others:
+        total += part
+    return total
 
 
 def residual_entries(X: Rows, A: Floats, B: Floats, out: Floats) -> float:
@@ -75,7 +76,10 @@ def residual_entries(X: Rows, A: Floats, B: Floats, out: Floats) -> float:
     check_shapes(X.shape == (len(A), len(B)) and A.shape[1] == B.shape[1], A, B)
     check_shapes(out.shape == X.values.shape, out, X.values)
     squares = np.empty(task_count(len(X.cols) * (2 + A.shape[1] // 4)))
-    kernels.subtract_product(len(squares), X.csr, padded(A), zero_padded(B), out, squares)
+    right = zero_padded(B)
+    kernels.subtract_product(len(squares), X.csr, padded(A), right, out, squares)
+    if np.isnan(squares).any():  # Zeros cancel A's padding only if it is finite.
+        kernels.subtract_product(len(squares), X.csr, zero_padded(A), right, out, squares)
     return float(squares.sum())
 
 
@@ -91,7 +95,7 @@ def whole_vectors(rank: int) -> int:
     return pad(rank)
 
 
-def check_shapes(agree: bool, A: Rows | Floats, B: Rows | Floats) -> None:
+def check_shapes(agree: bool, A: Rows | Array, B: Rows | Array) -> None:
     """No kernel checks an index."""
     if not agree:
         raise ValueError(f"operands of shapes {A.shape} and {B.shape} do not fit together")

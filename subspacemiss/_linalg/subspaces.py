@@ -88,8 +88,8 @@ class Subspaces:
             return self
         singles = aligned(*self._bases.doubles.shape, dtype=np.float32)
         for single, basis in zip(singles, self._bases.doubles, strict=True):
-            single[:] = basis
-            single[:, self.rank :] = single[np.abs(single) < 1e-16] = 0  # Subnormals are very slow.
+            single[:, : self.rank], single[:, self.rank :] = basis[:, : self.rank], 0
+            single[np.abs(single) < 1e-16] = 0  # Subnormals are very slow.
         twin = copy(self)
         twin._bases = self._bases._replace(singles=singles)
         return twin
@@ -106,13 +106,15 @@ class Subspaces:
 
     def squared_residuals(self, X: Rows, directions: Ints | None = None) -> Floats:
         """min ‖y − B_Ω w‖² for each row and subspace, whatever the rank of B_Ω."""
+        if self._bases.means.size or self._bases.weights.size or self._bases.ridges.any():
+            raise ValueError("plain residuals take no means, weights or ridge")
         fits = self.fit(X, directions)
         out = np.ascontiguousarray(fits.squares)
         doubtful = np.nonzero(fits.accuracy < _LEAST_ACCURACY)
         if len(doubtful[0]):
             jobs = np.column_stack([*doubtful, self._every_pair(X, directions).ranks[doubtful]])
             work = len(X.cols) / len(X) * self.rank**2
-            for part in np.array_split(jobs, 1 + work * len(jobs) // 1e9):
+            for part in np.array_split(jobs, 1 + int(work * len(jobs) / 1e9)):
                 tasks = task_count(work * len(part))
                 systems = aligned(tasks, self.rank + 2, max(X.counts.max(), self.rank + 1))
                 pivoted_residuals(tasks, X.csr, self._bases, part, systems, out)
@@ -143,17 +145,21 @@ class Subspaces:
         return first[:, 0, : self.rank], second[:, 0, :size]
 
     def _runs(self, among: Ints) -> Jobs:
-        return Jobs(among[:, 0].astype(np.intp), self.ranks[among])
+        first = among[:, 0].astype(np.intp)
+        if len(first) and not 0 <= first.min() <= first.max() <= len(self.ranks) - among.shape[1]:
+            raise ValueError(f"a row asks for a subspace outside the {len(self.ranks)} there are")
+        return Jobs(first, plain(self.ranks[among]))
 
     def _every_pair(self, X: Rows, directions: Ints | None) -> Jobs:
         ranks = np.empty((len(X), len(self.ranks)), np.intp)
-        ranks[:] = self.ranks if directions is None else np.minimum(directions, self.ranks)
+        ranks[:] = self.ranks if directions is None else np.clip(directions, 0, self.ranks)
         return Jobs(np.zeros(len(X), np.intp), ranks)
 
     def _solve(
         self, X: Rows, jobs: Jobs, solved: bool = False, noise: float = 0.0, **wanted: Floats
     ) -> None:
         check_shapes(X.width == self.n_features, X, self._bases.doubles[0])
+        check_shapes(len(X) == len(jobs.ranks), X, jobs.ranks)
         width, longest = pad(self.rank), X.counts.max(initial=0) + 4 * LANES
         work = jobs.ranks.shape[1] * (len(X.cols) + len(X) * width) * width**2 / 2
         tasks = task_count(work // LANES)
@@ -165,16 +171,17 @@ class Subspaces:
             np.empty((tasks, longest)),
             np.arange(width + 1, dtype=np.int32),
         )
-        outputs = [
-            wanted[name] if name in wanted else np.empty((len(X), 0, 0), dtype)
+        fits, vectors, moments = (
+            wanted.get(name, np.empty((len(X), 0, 0), dtype))
             for name, dtype in [("fits", float), ("vectors", float), ("moments", np.float32)]
-        ]
+        )
         step = max(int(len(X) * _WORK_PER_LAUNCH / (work + 1)), 2)
         for start in range(0, len(X), step):
-            *part, fits, vectors, moments = (a[start : start + step] for a in (*jobs, *outputs))
-            out = Outputs(fits, vectors, moments, solved, float(noise))
+            span = slice(start, start + step)
+            part = Jobs(jobs.first_space[span], jobs.ranks[span])
+            out = Outputs(fits[span], vectors[span], moments[span], solved, float(noise))
             rows, gaps = (A._replace(indptr=A.indptr[start:]) for A in (X.csr, X.gaps))
-            solve_rows(tasks, rows, gaps, self._bases, Jobs(*part), room, out)
+            solve_rows(tasks, rows, gaps, self._bases, part, room, out)
 
 
 def ridge_coefficients(X: Rows, basis: Floats) -> Floats:
