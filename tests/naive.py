@@ -1,5 +1,7 @@
 """Slow, obvious versions of the algorithms, and planted data."""
 
+import math
+
 import numpy as np
 import scipy.sparse
 import scipy.stats
@@ -92,3 +94,96 @@ def calibration_error(probabilities, y):
     confidence, right = probabilities.max(axis=1), probabilities.argmax(axis=1) == y
     bins = np.minimum(confidence * 10, 9).astype(int)
     return np.abs(np.bincount(bins, right - confidence)).sum() / len(y)
+
+
+def gaussian(model, component):
+    """The mean, the loadings and each column's noise of one of the `Gaussians`."""
+    W, ratios = (part[component % len(part)] for part in (model.loadings, model.relative_noise))
+    return model.means[component], W, model.noise * ratios
+
+
+def log_densities(model, X):
+    out = np.zeros((len(X), len(model.means)))
+    for c in range(len(model.means)):
+        mean, W, noises = gaussian(model, c)
+        for i in np.flatnonzero(~np.isnan(X).all(axis=1)):
+            out[i, c] = log_density(X[i], mean, W @ W.T + np.diag(noises))
+    return out
+
+
+def factor_posterior(x, mean, W, noises, precision=1.0):
+    """The mean and covariance of z, where x = mean + W z + noise and z ~ N(0, I / precision)."""
+    seen = ~np.isnan(x)
+    weighted = W[seen].T / noises[seen]
+    covariance = np.linalg.inv(weighted @ W[seen] + precision * np.eye(W.shape[1]))
+    return covariance @ weighted @ (x - mean)[seen], covariance
+
+
+def conditional(x, mean, covariance):
+    """The mean and covariance of a whole row, given its observed entries."""
+    seen = ~np.isnan(x)
+    gain = covariance[:, seen] @ np.linalg.inv(covariance[np.ix_(seen, seen)])
+    return mean + gain @ (x - mean)[seen], covariance - gain @ covariance[seen]
+
+
+def em_step(X, responsibilities, estimate, prior, mean_ridge, noise_ridge):
+    """The means, loadings and columns' noise after one step, entry by entry."""
+    model, old_counts, old_sizes = estimate
+    (c, p), (sets, _, k) = model.means.shape, model.loadings.shape
+    counts = responsibilities.T @ ~np.isnan(X)
+
+    def loading_variances(counts):
+        rows = counts if prior.loadings is not None else np.tile(counts.sum(axis=0), (c, 1))
+        return prior.parameter_variance / (rows + prior.ridge)
+
+    precisions = 1 + (old_counts * loading_variances(old_counts)).sum(axis=1) / old_sizes
+    entries = []
+    for i, m in zip(*np.nonzero(responsibilities), strict=True):
+        z, spread = factor_posterior(X[i], *gaussian(model, m), precisions[m])
+        for j in np.flatnonzero(~np.isnan(X[i])):
+            entries.append((m, j, responsibilities[i, m], X[i, j], z, spread))
+
+    zz, yz = np.tile(prior.ridge * np.eye(k), (sets, p, 1, 1)), np.zeros((sets, p, k))
+    if prior.loadings is not None:
+        yz += (prior.ridge / (1 + (counts / prior.ridge) ** 2))[..., None] * prior.loadings
+    for m, j, r, y, z, spread in entries:
+        zz[m % sets, j] += r * (spread + np.outer(z, z))
+        yz[m % sets, j] += r * (y - model.means[m, j]) * z
+    loadings = np.linalg.solve(zz, yz[..., None])[..., 0]
+
+    sums, errors = np.zeros((c, p)) + mean_ridge * prior.means, np.zeros(p)
+    for m, j, r, y, z, spread in entries:
+        w = loadings[m % sets, j]
+        sums[m, j] += r * (y - w @ z)
+        errors[j] += r * ((y - model.means[m, j] - w @ z) ** 2 + w @ spread @ w)
+
+    of_means = prior.parameter_variance / (counts + mean_ridge)
+    share = (counts * (k / 2 * loading_variances(counts) + of_means)).sum() / counts.sum()
+    noises = np.full(p, errors.sum() / counts.sum() + share * model.noise)
+    if prior.noise_by_column:
+        seen = counts.sum(axis=0)
+        errors += share * seen * gaussian(model, 0)[2]
+        noises = (errors + noise_ridge * noises) / (seen + noise_ridge)
+    return sums / (counts + mean_ridge), loadings, noises
+
+
+def pattern_likelihoods(is_seen, rates, sizes, random_share):
+    """For each class, of one whole pattern: its prototypes' mean, plus that of a random rate."""
+    each = np.where(is_seen, rates, 1 - rates).prod(axis=1)
+    at_random = 1 / ((len(is_seen) + 1) * math.comb(len(is_seen), sum(is_seen)))
+    classes = np.split(each, np.cumsum(sizes)[:-1])
+    return np.array([part.mean() for part in classes]) + random_share * at_random
+
+
+def neighbour_likelihoods(x, means, variances, sizes):
+    seen = ~np.isnan(x)
+    each = scipy.stats.norm.pdf(x[seen], means[:, seen], np.sqrt(variances[:, seen])).prod(axis=1)
+    return np.array([part.mean() for part in np.split(each, np.cumsum(sizes)[:-1])])
+
+
+def ridge_scores(features, targets, new, share):
+    """Centred ridge regression, whose ridge is a `share` of the rows' mean squared length."""
+    features, new = features - features.mean(axis=0), new - features.mean(axis=0)
+    inner = features @ features.T
+    ridge = share * inner.diagonal().mean()
+    return new @ features.T @ np.linalg.solve(inner + ridge * np.eye(len(inner)), targets)

@@ -68,8 +68,8 @@ def normal_scores(sample: SortedColumns, linear: ColumnMap, is_indicator: Bools)
     counts = np.maximum(sample.counts, 1)[:, np.newaxis]
     shares = ndtr(np.linspace(1, -1, min(_KNOTS, counts.max() + 1)) * ndtri(0.5 / counts))
     places = np.minimum(shares * counts, counts - 1).astype(np.intp)
-    knots = np.clip(sample.at(places), linear.low[:, np.newaxis], linear.high[:, np.newaxis])
-    is_value = ~np.isnan(sample.values)
+    sample = sample._replace(values=sample.values.T.clip(linear.low, linear.high).T)
+    knots, is_value = sample.at(places), ~np.isnan(sample.values)
     every_score = ndtri(np.where(is_value, sample.mid_ranks(), 0.5))
     scores = np.take_along_axis(every_score, places, axis=1)
     center = every_score.sum(axis=1) / counts[:, 0]

@@ -170,7 +170,7 @@ def m_step(model: Gaussians, totals: Statistics, prior: Prior) -> Estimate:
     if prior.loadings is not None:  # A component with many rows does better to lean toward zero.
         lean = prior.ridge / (1 + (counts / prior.ridge) ** 2)
         pull = cross + lean[..., np.newaxis] * prior.loadings
-    loadings = solve_packed(totals.zz, prior.ridge, pull.reshape(-1, k)).reshape(sets, p, k)
+    loadings = solve_packed(totals.zz, prior.ridge, pull.reshape(sets * p, k)).reshape(pull.shape)
     explained = np.einsum("...k,...k->...", loadings, z_sums)
     means = (sums - explained + _MEAN_RIDGE * prior.means) / (counts + _MEAN_RIDGE)
 
