@@ -10,8 +10,11 @@ TAGGED: dict[str, type["Record"]] = {}
 def shaped(shape: str, kinds: str = "f", values: str = "finite") -> Any:
     """Declare what `load` checks of a field: names for its axes, its dtype kinds, and its values.
 
+    A number has the shape "". The axes "features", "coordinates", "classes" and "outputs" (one for
+    each class, but one for two) have one length throughout a result, and the others in one record.
+
     The kind "f" is float64, and "f4" float32. `values` is "finite", "positive", "non-negative",
-    "ordered" (anything but NaN) or "any". A number has the shape "".
+    "a lower bound" or "an upper bound" (which may be infinite), "a feature" (its index) or "any".
     """
     return field(metadata={"shape": shape.split(), "kinds": kinds, "values": values})
 
@@ -27,7 +30,7 @@ class Record:
     _tag: ClassVar[str]
 
     def __init_subclass__(cls, tag: str | None = None) -> None:
-        dataclass(cls, frozen=True, eq=False, repr=False, kw_only=True)  # type: ignore[call-overload]
+        dataclass(cls, frozen=True, eq=False, repr=False, kw_only=True)
         if tag:
             cls._tag, TAGGED[tag] = tag, cls
 

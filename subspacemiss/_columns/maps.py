@@ -16,8 +16,8 @@ class ColumnMap(Record, tag="column-map"):
 
     #: An entry in any other column is dropped.
     used: Bools = shaped("coordinates", "b")
-    low: Floats = shaped("coordinates", values="ordered")
-    high: Floats = shaped("coordinates", values="ordered")
+    low: Floats = shaped("coordinates", values="a lower bound")
+    high: Floats = shaped("coordinates", values="an upper bound")
     #: Both ascend, and have no columns if the map is linear. It is flat beyond the ends.
     knots: Floats = shaped("coordinates knots")
     scores: Floats = shaped("coordinates knots")
@@ -51,5 +51,5 @@ class ColumnMap(Record, tag="column-map"):
         return Maps(*(plain(array, float) for array in arrays))
 
     def _check(self) -> None:
-        if ((self.low > self.high) | (self.low == np.inf) | (self.high == -np.inf)).any():
-            raise ValueError("a column's limits leave no value between them")
+        if (self.low > self.high).any() or (np.diff([self.knots, self.scores]) < 0).any():
+            raise ValueError("a column's limits, knots or scores do not ascend")

@@ -48,7 +48,7 @@ class Completion(Scaled, tag="completion"):
     #: The columns that had an observed entry.
     observed: Bools = shaped("features", "b")
     #: The least fill: zero, if the fit was tuned and the column was never negative.
-    floor: Floats = shaped("features", values="ordered")
+    floor: Floats = shaped("features", values="a lower bound")
     row_factors: Floats = shaped("rows rank")
     loadings: Floats = shaped("features rank")
     penalty: float

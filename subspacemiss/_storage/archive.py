@@ -66,7 +66,10 @@ def _decode(node: dict[str, Any], arrays: dict[str, Array]) -> Any:
         case {"$array": name}:
             return arrays[name]
         case {"$strings": strings}:
-            return classes_from_text(strings)
+            try:
+                return classes_from_text(strings)
+            except ImportError as error:
+                raise ImportError("this model's classes are intervals; install pandas") from error
         case {"$float": text}:
             return float(text)
     return node
@@ -82,9 +85,9 @@ def _replacing(target: Path) -> Iterator[BinaryIO]:
     try:
         with draft.open("xb") as file:
             if old and hasattr(os, "chown"):
-                # Only root may give a file away; anyone may choose among their own groups.
+                # Only root may give a file away, and some file systems know no owners at all.
                 for owner in (-1, old.st_uid):
-                    with suppress(PermissionError):
+                    with suppress(OSError):
                         os.chown(draft, owner, old.st_gid)
             if old:
                 draft.chmod(stat.S_IMODE(old.st_mode))

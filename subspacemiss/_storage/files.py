@@ -39,13 +39,15 @@ def load(path: str | os.PathLike[str]) -> Any:
     ------
     ValueError
         If the file is damaged, is not ours, or comes from a newer version; the message says which.
+    ImportError
+        If its classes are pandas intervals, and pandas is not installed.
     """
     with open(os.fspath(path), "rb") as file:
         try:
             header, arrays = read_archive(file)
             if header and header["version"] <= VERSION:
                 return build(migrate(header, arrays), Result)
-        except MemoryError:
+        except (MemoryError, ImportError):
             raise
         except Exception as error:  # Damage surfaces as almost any error of zipfile, NumPy or json.
             cause = f"{error} is missing" if isinstance(error, KeyError) else error

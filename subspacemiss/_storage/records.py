@@ -1,26 +1,20 @@
 """Turn records into plain trees, and build them again, checked against their declarations."""
 
 from collections import ChainMap
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import fields
-from types import NoneType, UnionType
+from types import UnionType
 from typing import Any, Union, get_args, get_origin
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._record import TAGGED, Record
 from .._types import Array
 
 TAG = "$tag"
-# These axes have one length throughout a result, and the others within one record.
-_SHARED_AXES = ("features", "coordinates", "classes")
-_VALUES: dict[str, Any] = {
-    "any": lambda x: True,
-    "ordered": lambda x: x == x,
-    "finite": np.isfinite,
-    "non-negative": lambda x: np.isfinite(x) & (x >= 0),
-    "positive": lambda x: np.isfinite(x) & (x >= 1e-300),  # Its inverse is finite too.
-}
+_SHARED_AXES = ("features", "coordinates", "classes", "outputs")
+_DTYPES = {"f": np.float64, "f4": np.float32}
 
 _Lengths = ChainMap[str, int]
 
@@ -37,8 +31,9 @@ def flatten(value: Any) -> Any:
 
 def build(tree: Any, expected: type[Record]) -> Record:
     """No kernel checks an index, so every shape is checked here."""
-    lengths = ChainMap({"features": tree["schema"]["n_features"]})
-    return _record(tree, expected, "result", lengths)
+    n_classes = len(tree.get("classes", ()))
+    lengths = {"features": tree["schema"]["n_features"], "outputs": n_classes - (n_classes == 2)}
+    return _record(tree, expected, "result", ChainMap(lengths))
 
 
 def _record(tree: Any, expected: type[Record], path: str, outer: _Lengths) -> Record:
@@ -57,16 +52,16 @@ def _record(tree: Any, expected: type[Record], path: str, outer: _Lengths) -> Re
 def _value(
     node: Any, annotation: Any, rules: Mapping[str, Any], path: str, lengths: _Lengths
 ) -> Any:
-    kind, parts = get_origin(annotation) or annotation, get_args(annotation)
+    kind: Any = get_origin(annotation) or annotation
+    parts = get_args(annotation)
+    if kind is NDArray:  # Recent NumPy makes it a `type` alias, which `get_origin` leaves closed.
+        kind = np.ndarray
     if kind in (UnionType, Union):  # Always with None
-        return (
-            None
-            if node is None and NoneType in parts
-            else _value(node, parts[0], rules, path, lengths)
-        )
+        return None if node is None else _value(node, parts[0], rules, path, lengths)
     if isinstance(kind, type) and issubclass(kind, Record):
         return _record(node, kind, path, lengths)
-    if type(node) is not (list if kind is tuple else kind):
+    stored_as: Any = list if kind is tuple else kind
+    if type(node) is not stored_as:
         raise ValueError(f"{path} has the wrong type")
     if kind is dict:
         return {k: _value(v, parts[1], {}, f"{path}.{k}", lengths) for k, v in node.items()}
@@ -78,17 +73,32 @@ def _value(
     if kind is np.ndarray and rules:
         node = _array(node, rules, path, lengths)
     is_number = kind is float or (kind is np.ndarray and rules and node.dtype.kind in "fi")
-    if is_number and not np.all(_VALUES[wanted := rules.get("values", "finite")](node)):
+    if is_number and not np.all(_is(wanted := rules.get("values", "finite"), node, lengths)):
         raise ValueError(f"{path} holds a value that is not {wanted}")
     return node
 
 
+def _is(wanted: str, x: Any, lengths: _Lengths) -> Any:
+    """NaN fails every comparison."""
+    tests: dict[str, Callable[[], Any]] = {
+        "any": lambda: True,
+        "finite": lambda: np.isfinite(x),
+        "non-negative": lambda: (x >= 0) & (x < np.inf),
+        "positive": lambda: (x > 1e-300) & (x < np.inf),  # Its inverse is finite too.
+        "a lower bound": lambda: x < np.inf,
+        "an upper bound": lambda: x > -np.inf,
+        "a feature": lambda: (x >= 0) & (x < lengths["features"]),
+    }
+    return tests[wanted]()
+
+
 def _array(array: Array, rules: Mapping[str, Any], path: str, lengths: _Lengths) -> Array:
     _bind(path, array.shape, rules["shape"], lengths)
-    size = {"f": 8, "f4": 4}.get(rules["kinds"], array.itemsize)
-    if array.dtype.kind not in rules["kinds"] or array.itemsize != size:
+    kinds, dtype = rules["kinds"], array.dtype.newbyteorder("=")
+    if dtype.kind not in kinds or dtype != _DTYPES.get(kinds, dtype):
         raise ValueError(f"{path} has the wrong dtype, {array.dtype}")
-    return np.require(array, array.dtype.newbyteorder("="), "C")
+    # Narrow integers could overflow, and each width would compile the kernels again.
+    return np.require(array, np.intp if kinds == "i" else dtype, "C")
 
 
 def _bind(path: str, shape: tuple[int, ...], axes: list[str], lengths: _Lengths) -> None:

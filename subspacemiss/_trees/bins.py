@@ -19,7 +19,7 @@ _LEAST_GAPS = 5
 class Bins(Record, tag="bins"):
     """For the table's `columns` that the trees use."""
 
-    columns: Ints = shaped("binned", "i", "non-negative")
+    columns: Ints = shaped("binned", "i", "a feature")
     #: Where each bin starts; the last edge repeats. A level is a bin.
     edges: Floats = shaped("binned edges")
     #: The bins of a column; for one with levels, any further level is unknown.
@@ -74,3 +74,5 @@ class Bins(Record, tag="bins"):
     def _check(self) -> None:
         if (np.diff(self.columns) <= 0).any() or not 0 < self.sizes.max(initial=0) < GAP:
             raise ValueError("the bins' columns do not ascend, or have too many bins")
+        if self.edges.shape[1] <= self.sizes.max() or (np.diff(self.edges) < 0).any():
+            raise ValueError("the bins' edges are too few, or do not ascend")
