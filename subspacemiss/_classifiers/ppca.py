@@ -18,7 +18,7 @@ from .._tuning.sample import Sample
 from .._tuning.training import Training
 from .._types import Floats, Seed
 from .base import Classifier, common_fields
-from .class_gaussians import GaussianFits, affordable_rank
+from .gaussian_search import affordable_rank, search_per_class
 from .study import RAW, Study, best
 
 # Smaller ranks are tried by this ratio.
@@ -102,21 +102,17 @@ def fit_ppca(
             if rank
             else affordable_rank(study)
         )
-        fits, *losers = sorted(
-            (GaussianFits(study, units, size) for units in study.maps),
-            key=lambda fits: best(list(fits.first_trials)).loss,
-        )
-        trials = fits.tune_per_class()
+        trials, stage = search_per_class(study, size)
         inflation = best(trials).setting["inflation"]
         ranks = np.unique(np.ceil(size * _RANK_RATIO ** np.arange(1 if rank else 11)).astype(int))
-        by_rank = [fits.judge(fits.chosen, inflation, int(k)) for k in ranks]
+        by_rank = [stage.judge(inflation, int(k)) for k in ranks]
         # The ridge has tamed the weak directions, so a near tie goes to the larger rank.
         chosen = by_rank[last_as_good([trial.verdict.losses for trial in by_rank])]
         final = chosen.refit()
         holdout, blocks, scorers = sample.holdout, study.held_out(RAW), chosen.scorers
         if sample.validation:
             holdout, blocks, scorers = sample.validation.holdout, [sample.validation.rows], [final]
-        convert = study.converter(fits.units)
+        convert = study.converter(stage.units)
         calibration = calibrate_score(
             holdout,
             blocks,
@@ -126,14 +122,14 @@ def fit_ppca(
             generator,
         )
 
-    trials = [*(loser.first_trials[0] for loser in losers), *trials, *by_rank[:-1]]
+    trials = [*trials, *by_rank[:-1]]
     settings = [{"units": trial.units} | trial.setting for trial in trials]
     return PPCAModel(
         **common_fields(schema, sample.all_labels),
         validation=curve(settings, [trial.verdict for trial in trials])
         if sample.is_judged
         else None,
-        column_map=study.maps[fits.units],
+        column_map=study.maps[stage.units],
         gaussians=final.gaussians,
         calibration=calibration,
     )

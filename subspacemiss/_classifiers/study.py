@@ -69,7 +69,8 @@ class Study:
         self.width = len(self.indicators.columns)
         what = f"{self.n_classes:,} Gaussians in {self.width:,} features"
         require_memory(400 * self.n_classes * self.width, what, "Select fewer columns")
-        self._coordinates = self.indicators.expand(sample.rows)
+        #: The sample, with indicators in place of levels.
+        self.coordinates = self.indicators.expand(sample.rows)
         self.maps = self._candidate_units(use_unlabelled, clip)
         #: The least held-out loss so far.
         self.least_loss = np.inf
@@ -116,7 +117,7 @@ class Study:
         return Trial(setting, units, scorers, refit, verdict)
 
     def _rows(self, units: str) -> Rows:
-        return self.sample.rows if units == RAW else self.maps[units].apply(self._coordinates)
+        return self.sample.rows if units == RAW else self.maps[units].apply(self.coordinates)
 
     def _held_out(self, units: str) -> list[Rows]:
         return [self.rows(units).take(split.held) for split in self.sample.splits]
@@ -126,7 +127,7 @@ class Study:
         table, codes = sample.table, None if use_unlabelled else sample.all_labels.codes
         if sample.is_everything and (len(sample.rows) == table.n_rows or not use_unlabelled):
             table, codes = RowsTable(sample.rows), None
-        ordered, limits = SortedColumns.of(self._coordinates), None
+        ordered, limits = SortedColumns.of(self.coordinates), None
         if clip:
             limits = find_limits(table, ordered, codes, expand)
             limits.warn_of_outliers(lambda j: sample.table.column(self.indicators.columns[j]))

@@ -9,10 +9,15 @@ from .._data.table import Table
 from .._kernels.rows import Rows
 from .._linalg.subspaces import packed_size
 from .._types import Floats, Ints
-from .em import EStep, Estimate, Prior, Statistics, m_step
+from .em import EStep, Estimate, Prior, Statistics, hard_assignments, m_step
 
 #: Given an estimate, a block and its rows' codes: the block in standard units, and responsibilities.
 Assign = Callable[[Estimate, Rows, Ints], tuple[Rows, Rows]]
+
+
+def by_code(estimate: Estimate, block: Rows, codes: Ints) -> tuple[Rows, Rows]:
+    """A row's code is its component."""
+    return block, hard_assignments(codes, len(estimate.sizes))
 
 
 def run_em(

@@ -50,6 +50,11 @@ class Gaussians(Record, tag="gaussians"):
             log_dets += scales if is_shared else np.take_along_axis(scales, among, axis=1)
         return -(fits.squares / self.noise + log_dets + entries * np.log(2 * np.pi)) / 2
 
+    def fill(self, block: Rows, component: int) -> Floats:
+        """The rows, with the conditional mean in each gap."""
+        z = self.factors(block, np.full(len(block), component))
+        return block.put(product(z, self._parts(component)[0].T) + self.means[component])
+
     def conditional(self, block: Rows, component: int) -> tuple[Floats, Floats]:
         """The mean and variance of every cell, given its row's observed entries.
 

@@ -1,4 +1,4 @@
-"""Kernel densities over the observed entries of a row, in single precision."""
+"""Compare rows with reference rows, in single precision: kernel densities, and distances."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from .._types import Floats, Ints
 from .build import helper
 from .launch import Kernel, share, task_count
 from .padding import aligned
-from .rows import CSR, Rows
+from .rows import CSR, Rows, plain
 from .simd import PANEL, fma, load, store, zeros
 
 # A reference row this far below its class's best, in log density, adds nothing that matters.
@@ -36,6 +36,26 @@ def log_density_sums(X: Rows, panels: Floats, codes: Ints, n_classes: int) -> Fl
     costs = aligned(tasks, PANEL, dtype=np.float32)
     _add_densities(tasks, X.csr, panels, codes, costs, tops, sums)
     return tops + np.log(np.maximum(sums, 1))
+
+
+def manhattan_distances(A: Floats, B: Floats) -> Floats:
+    """Between each row of A and each row of B."""
+    if A.shape[1] != B.shape[1]:
+        raise ValueError(f"rows of {A.shape[1]} columns met rows of {B.shape[1]}")
+    out = np.empty((len(A), len(B)), np.float32)
+    _manhattan(task_count(out.size * A.shape[1] / 8), plain(A, np.float32), plain(B.T, np.float32), out)
+    return out
+
+
+@Kernel
+def _manhattan(task: int, tasks: int, A: Floats, columns: Floats, out: Floats) -> None:
+    for i in range(*share(len(A), task, tasks)):
+        sums = out[i]
+        sums[:] = 0
+        for j in range(len(columns)):
+            a, column = A[i, j], columns[j]
+            for r in range(len(sums)):
+                sums[r] += abs(a - column[r])
 
 
 @Kernel

@@ -42,8 +42,7 @@ class Chance(NamedTuple):
     """Random numbers, drawn by NumPy."""
 
     candidates: Ints  # (trees, depth, n): the columns that a level may use
-    starts: Ints  # (trees,): where a tree begins to read the next two
-    weights: Floats  # Of the rows, in the search for splits
+    starts: Ints  # (trees,): where a tree begins to read the noise
     noise: Floats  # Added to the gains
 
 
@@ -52,7 +51,7 @@ class Members(NamedTuple):
 
     fitted: Floats  # (members, rows): one for a row of its fit, or zero
     logits: Floats  # (members, rows, outputs)
-    derivatives: Floats  # (members, 2, rows * outputs * 2): plain and weighted
+    derivatives: Floats  # (members, rows * outputs * 2): gradient and hessian in turn
     leaves: Array  # (members, rows)
     histograms: Floats  # (members, 258 * the widest line)
 
@@ -73,20 +72,16 @@ def grow(
     rounds = len(out.columns) // n_members
     for m in range(task, n_members, tasks):
         logits, leaves, room = members.logits[m], members.leaves[m], members.histograms[m]
-        plain, weighted, fitted = (
-            members.derivatives[m, 0],
-            members.derivatives[m, 1],
-            members.fitted[m],
-        )
+        pairs, fitted = members.derivatives[m], members.fitted[m]
         for tree in range(m * rounds, (m + 1) * rounds):
             start = chance.starts[tree]
-            _differentiate(logits, data.targets, fitted, chance.weights[start:], plain, weighted)
+            _differentiate(logits, data.targets, fitted, pairs)
             leaves[:] = 0
             for level in range(depth):
                 line, most = -(-(2 * d << level) // RUN) * RUN, -np.inf
                 for j in chance.candidates[tree, level]:
                     size = data.sizes[j]
-                    _histogram(data.bins[j], size, leaves, weighted, d, line, room)
+                    _histogram(data.bins[j], size, leaves, pairs, d, line, room)
                     start = (start + 521) % (len(chance.noise) - 512)
                     gain, low, high, gap = _best_split(
                         room,
@@ -105,7 +100,7 @@ def grow(
             sums[:] = 0
             for i in range(n):
                 out.covers[tree, leaves[i]] += fitted[i]
-                _add_pairs(plain, 2 * d * i, sums, 2 * d * np.intp(leaves[i]), d)
+                _add_pairs(pairs, 2 * d * i, sums, 2 * d * np.intp(leaves[i]), d)
             for leaf in range(len(values)):
                 for k in range(d):
                     at = 2 * (leaf * d + k)
@@ -116,26 +111,19 @@ def grow(
 
 
 @helper
-def _differentiate(
-    logits: Floats,
-    targets: Floats,
-    fitted: Floats,
-    weights: Floats,
-    plain: Floats,
-    weighted: Floats,
-) -> None:
+def _differentiate(logits: Floats, targets: Floats, fitted: Floats, out: Floats) -> None:
     """Minus the log loss's gradient, and its hessian's diagonal. One output is a log odds."""
     d = logits.shape[1]
     for i in range(len(logits)):
         whole = np.float32(d == 1)
         for k in range(d):
             odds = np.exp(min(logits[i, k], np.float32(40)))
-            plain[np.uintp(2 * (i * d + k))], whole = odds, whole + odds
+            out[np.uintp(2 * (i * d + k))], whole = odds, whole + odds
         for k in range(d):
-            at = np.uintp(2 * (i * d + k))
-            p, after = plain[at] / whole, at + np.uintp(1)
-            plain[at], plain[after] = fitted[i] * (targets[i, k] - p), fitted[i] * (p - p * p)
-            weighted[at], weighted[after] = weights[i] * plain[at], weights[i] * plain[after]
+            at = 2 * (i * d + k)
+            p = out[np.uintp(at)] / whole
+            out[np.uintp(at)] = fitted[i] * (targets[i, k] - p)
+            out[np.uintp(at + 1)] = fitted[i] * (p - p * p)
 
 
 @helper

@@ -84,6 +84,7 @@ def _blend(old: Tree, log_prior: Array) -> Tree:
         maps={old["units"]: old["column_map"]},
         terms=terms,
         calibration=_calibration([term["weight"] for term in terms], prior_weight * log_prior),
+        floor=-12.0,
         confusion=None,
     )
 

@@ -78,12 +78,9 @@ class Booster:
         self._members = Members(
             fitted,
             self.logits,
-            np.empty((count, 2, 2 * n * d), np.float32),
+            np.empty((count, 2 * n * d), np.float32),
             np.empty((count, n), np.uint8),
             aligned(count, (bins.sizes.max() + 3) * line // 16 * 16 + 16, dtype=np.float32),
-        )
-        self._weights = (rng.random(n + 4096) < 0.75).astype(np.float32) / np.float32(
-            0.75
         )
         self._noise = (settings.noise * rng.gumbel(size=8192)).astype(np.float32)
 
@@ -95,7 +92,7 @@ class Booster:
         places = self._rng.integers(p, size=(*shape, 1)) + np.arange(candidates)
         order = self._rng.permuted(np.tile(np.arange(p), (depth, 1)), axis=1)
         chosen = order[np.arange(depth)[:, np.newaxis], places % p]
-        chance = Chance(chosen, self._rng.integers(4096, size=shape[0]), self._weights, self._noise)
+        chance = Chance(chosen, self._rng.integers(4096, size=shape[0]), self._noise)
         trees = Trees(
             np.zeros(shape, np.intp),
             np.zeros((*shape, 3), np.uint8),

@@ -20,7 +20,7 @@ _THINNINGS = (0.5, 0.2)
 # Toward the weights that are expected; it decides when there are few held-out rows.
 _RIDGE = 5.0
 # Rows between these quantiles of the held-out rows' entries are ordinary.
-_ORDINARY = (0.1, 0.9)
+_ORDINARY = (0.01, 0.99)
 
 
 class Calibration(Record, tag="calibration"):

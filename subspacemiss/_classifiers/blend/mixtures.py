@@ -5,45 +5,35 @@ from functools import partial
 
 import numpy as np
 
-from ..._columns.statistics import Transform, unchanged
 from ..._density.clustering import k_means
 from ..._density.em import Estimate, Prior, soft_assignments
 from ..._kernels.rows import Rows
 from ..._linalg.products import product
 from ..._types import Floats, Ints
-from ..class_gaussians import ClassGaussians, GaussianFits, on_every_row, with_unseen_columns
-from ..study import Study, Trial
-from .gaussians import contenders
+from ..class_gaussians import Stage, fold_rows, log_shares
+from ..study import Study, Trial, best
+from .gaussians import per_class
 
 _RANK, _RIDGE, _STEPS = 16, 20.0, 3
-_INFLATION = 2.0
+# A class is cut into so many components, while those keep so many rows on average.
+_COUNTS, _LEAST_ROWS = (2, 4), 150
+# They cannot catch up if one Gaussian for each class has this many times the least loss.
+_HOPELESS = 1.1
 
 
 def trials(study: Study) -> list[Trial]:
-    fits = study.shared(contenders)[0]
-    found = []
-    for count in (2, 4):
-        if len(fits.folds[0][0]) < 50 * count * study.n_classes:
+    singles, stage = per_class(study)
+    if best(singles).loss > _HOPELESS * study.least_loss:
+        return []
+    folds, found = study.shared(fold_rows, stage.units), []
+    for count in _COUNTS:
+        if len(folds[0][0]) < _LEAST_ROWS * count * study.n_classes:
             break
-        found.append(_trial(fits, count))
+        parts = zip(stage.estimates, folds, strict=True)
+        starts, priors = zip(*(_split(e, *fold, count, study.rng) for e, fold in parts), strict=True)
+        mixture = Stage(study, stage.units, starts, priors, partial(_within_class, count), _STEPS)
+        found.append(mixture.judge(2.0, components=count))
     return found
-
-
-def _trial(fits: GaussianFits, count: int) -> Trial:
-    study = fits.study
-    folds = zip(fits.chosen.estimates, fits.folds, strict=True)
-    starts, priors = zip(*(_split(e, *fold, count, study.rng) for e, fold in folds), strict=True)
-    assign = partial(_within_class, count)
-    stage = fits.advance(list(starts), list(priors), partial(assign, unchanged), _STEPS)
-
-    def scorer(estimate: Estimate) -> ClassGaussians:
-        gaussians = with_unseen_columns(estimate).inflated(_INFLATION)
-        return ClassGaussians(gaussians=gaussians, log_shares=_log_shares(estimate, count))
-
-    def refit() -> ClassGaussians:
-        return scorer(on_every_row(study, fits.units, assign, stage.estimates[0], priors[0]))
-
-    return study.judge(fits.units, list(map(scorer, stage.estimates)), refit, components=count)
 
 
 def _split(
@@ -70,19 +60,11 @@ def _split(
     )
 
 
-def _within_class(
-    count: int, convert: Transform, estimate: Estimate, block: Rows, codes: Ints
-) -> tuple[Rows, Rows]:
-    labelled = np.flatnonzero(codes >= 0)
-    block, codes = (
-        convert(block if len(labelled) == len(block) else block.take(labelled)),
-        codes[labelled],
-    )
-    among = codes[:, np.newaxis] * count + np.arange(count)
-    logs = estimate.gaussians.log_density(block, among) + _log_shares(estimate, count)[codes]
-    return block, soft_assignments(logs * 0.5, among, len(estimate.sizes))
-
-
-def _log_shares(estimate: Estimate, count: int) -> Floats:
-    sizes = estimate.sizes.reshape(-1, count) + 1
-    return np.log(sizes / sizes.sum(axis=1, keepdims=True))
+def _within_class(count: int, estimate: Estimate, block: Rows, codes: Ints) -> tuple[Rows, Rows]:
+    """Responsibilities among the components of each labelled row's class."""
+    if codes.min() < 0:
+        block, codes = block.take(np.flatnonzero(codes >= 0)), codes[codes >= 0]
+    among, n_components = codes[:, np.newaxis] * count + np.arange(count), len(estimate.sizes)
+    logs = estimate.gaussians.log_density(block, among)
+    logs += log_shares(estimate, n_components // count)[codes]
+    return block, soft_assignments(logs * 0.5, among, n_components)

@@ -20,9 +20,9 @@ from ..._tuning.training import Training
 from ..._types import Floats, Ints, Seed
 from ..base import Classifier, common_fields
 from ..study import RAW, Scorer, Study, Trial, best
-from .gaussians import contenders
+from ..gaussian_search import best_units
 from .scores import SCORES
-from .weights import evidence, fit_weights, nested_predictions
+from .weights import evidence, floor_for, fit_weights, nested_predictions
 
 
 class Term(Record, tag="term"):
@@ -54,6 +54,8 @@ class Model(Classifier, tag="blend"):
     indicators: Indicators
     maps: dict[str, ColumnMap]
     terms: tuple[Term, ...]
+    #: The least log probability that one term may give a class.
+    floor: float
     calibration: Calibration
     error: float = shaped("", values="any")
     confusion: Ints | None = shaped("classes classes", "i")
@@ -69,7 +71,7 @@ class Model(Classifier, tag="blend"):
         views = _Views(block, self.indicators, self.maps)
         prior = log_prior(self.class_counts)
         terms = [
-            evidence(t.scorer.scores(views[t.units]), t.inverse_temperature, prior)
+            evidence(t.scorer.scores(views[t.units]), t.inverse_temperature, prior, self.floor)
             for t in self.terms
         ]
         return self.calibration.logits(terms, views.known.counts)
@@ -153,10 +155,10 @@ def fit(
         table, schema = read_columns(X)
         sample = Sample(Training.read(table, y, groups), generator)
         study = Study(sample, schema.level_counts, use_unlabelled=True)
-        trials = [(name, trial) for name, score in SCORES.items() for trial in score(study)]
+        trials = [(name, trial) for name, score in SCORES.items() for trial in study.shared(score)]
         families: dict[tuple[Any, ...], list[Trial]] = {}
         for name, trial in trials:
-            families.setdefault((name, trial.units, trial.setting.get("components")), []).append(
+            families.setdefault((name, trial.setting.get("components")), []).append(
                 trial
             )
         terms, calibration, holdout, predicted = _blend(study, families)
@@ -168,10 +170,11 @@ def fit(
         validation=curve(settings, [trial.verdict for _, trial in trials])
         if sample.is_judged
         else None,
-        units=study.shared(contenders)[0].units,
+        units=study.shared(best_units),
         indicators=study.indicators,
         maps={term.units: study.maps[term.units] for term in terms if term.units != RAW},
         terms=tuple(terms),
+        floor=floor_for(holdout),
         calibration=calibration,
         error=_error(sample, holdout, predicted) if sample.is_judged else np.nan,
         confusion=np.bincount(holdout.codes * c + predicted, minlength=c * c).reshape(c, c)
@@ -189,7 +192,7 @@ def _blend(
 
     def weigh(found: list[Any]) -> Floats:
         return fit_weights(
-            [evidence(v.scores, v.inverse_temperature, holdout.log_prior) for v in found], holdout
+            [evidence(v.scores, v.inverse_temperature, holdout.log_prior, floor_for(holdout)) for v in found], holdout
         )
 
     found = [trial.verdict for trial in chosen]
@@ -217,7 +220,7 @@ def _blend(
                     [s.scores(v[chosen[m].units]) for s, v in zip(scorers[m], views, strict=True)]
                 ),
                 found[m].inverse_temperature,
-                holdout.log_prior,
+                holdout.log_prior, floor_for(holdout),
             )
             for m in used
         ]

@@ -13,9 +13,9 @@ from ..._kernels.rows import Rows
 from ..._linalg.subspaces import packed_size
 from ..._record import shaped
 from ..._types import Floats, Ints
-from ..class_gaussians import GaussianFits, with_unseen_columns
+from ..class_gaussians import Stage, with_unseen_columns
 from ..study import Scorer, Study, Trial
-from .gaussians import contenders
+from .gaussians import per_class
 
 # The neighbours are held densely, in at most this many cells.
 _CELLS = 4_000_000
@@ -61,9 +61,9 @@ def trials(study: Study) -> list[Trial]:
     """Narrow the kernel while that helps: first evenly, then most in the columns that matter."""
     if _CELLS // study.width < 2 * study.n_classes:
         return []
-    fits = study.shared(contenders)[0]
+    stage = per_class(study).stage
     fills = [
-        _fill(fits, *fold) for fold in zip(study.sample.kept, fits.chosen.estimates, strict=True)
+        _fill(stage, *fold) for fold in zip(study.sample.kept, stage.estimates, strict=True)
     ]
     found: list[Trial] = []
     for adaptation in (0.0, 1.0):
@@ -72,27 +72,27 @@ def trials(study: Study) -> list[Trial]:
             kernel = {"bandwidth": bandwidth, "adaptation": adaptation}
             scorers = [replace(fill, **kernel) for fill in fills]
             # Copies do the scoring, as their cached panels are three times the neighbours' size.
-            held_out = zip(scorers, study.held_out(fits.units), strict=True)
+            held_out = zip(scorers, study.held_out(stage.units), strict=True)
             scores = [replace(scorer).scores(rows) for scorer, rows in held_out]
-            refit = partial(_refit, fits, kernel)
-            found.append(study.judge(fits.units, scorers, refit, scores, **kernel))
+            refit = partial(_refit, stage, kernel)
+            found.append(study.judge(stage.units, scorers, refit, scores, **kernel))
             if found[-1].loss > least:
                 break
             least = found[-1].loss
     return found
 
 
-def _refit(fits: GaussianFits, kernel: dict[str, float]) -> Neighbours:
-    everything = np.arange(len(fits.study.sample.rows))
-    return replace(_fill(fits, everything, fits.refit(fits._index(fits.chosen))), **kernel)
+def _refit(stage: Stage, kernel: dict[str, float]) -> Neighbours:
+    everything = np.arange(len(stage.study.sample.rows))
+    return replace(_fill(stage, everything, stage.final), **kernel)
 
 
-def _fill(fits: GaussianFits, which: Ints, estimate: Estimate) -> Neighbours:
+def _fill(stage: Stage, which: Ints, estimate: Estimate) -> Neighbours:
     """Fill rows of the sample with their conditional moments under their own class's Gaussian."""
-    study, model = fits.study, with_unseen_columns(estimate).truncated(fits.rank)
+    study, model = stage.study, with_unseen_columns(estimate).truncated(estimate.gaussians.rank)
     which = study.within(which, _CELLS, study.width)
     codes = study.sample.labels.codes[which]
-    rows = study.rows(fits.units).take(which[np.argsort(codes, kind="stable")])
+    rows = study.rows(stage.units).take(which[np.argsort(codes, kind="stable")])
     sizes = np.bincount(codes, minlength=study.n_classes)
     means, variances = np.empty((2, *rows.shape), np.float32)
     for code, (start, stop) in enumerate(zip(sizes.cumsum() - sizes, sizes.cumsum(), strict=True)):

@@ -3,7 +3,7 @@
 from typing import Protocol
 
 from ..study import Study, Trial
-from . import gaussians, mixtures, neighbours, patterns, trees, vertex
+from . import gaussians, kernel, mixtures, neighbours, patterns, trees, vertex
 
 
 class Score(Protocol):
@@ -15,9 +15,10 @@ class Score(Protocol):
 SCORES: dict[str, Score] = {
     "pooled": gaussians.pooled_trials,
     "per-class": gaussians.per_class_trials,
-    "mixtures": mixtures.trials,
     "vertex": vertex.trials,
     "neighbours": neighbours.trials,
     "patterns": patterns.trials,
     "trees": trees.trials,
+    "mixtures": mixtures.trials,
+    "kernel": kernel.trials,
 }

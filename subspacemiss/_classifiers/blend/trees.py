@@ -99,9 +99,9 @@ def _boost(
     settings = Settings(
         depth=int(np.clip(np.log2(n / 20), 3, 6)),
         rate=0.1,
-        ridge=3.0,
-        candidates=int(np.ceil(min(0.5 * p, 3 * np.sqrt(p)))),
-        noise=1.0,
+        ridge=1.0,
+        candidates=int(np.ceil(min(0.35 * p, 3 * np.sqrt(p)))),
+        noise=0.5,
     )
     booster = Booster(bins, cells, targets, start, [f[0] for f in folds], settings, study.rng)
     truth = codes[np.concatenate([held for _, held in folds])]

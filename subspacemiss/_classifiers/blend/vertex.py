@@ -19,7 +19,7 @@ from ..._linalg.symmetric import gram_eigh
 from ..._record import shaped
 from ..._types import Floats, Ints
 from ..study import Scorer, Study, Trial
-from .gaussians import contenders
+from ..gaussian_search import best_units
 
 # A rough completion serves as well as an exact one, so it need not converge.
 _PENALTY_SHARE, _TOLERANCE, _MAX_ITER = 0.05, 1e-3, 100
@@ -50,17 +50,9 @@ class Vertex(Scorer, tag="vertex"):
 
 
 def trials(study: Study) -> list[Trial]:
-    if min(len(study.sample.rows), study.width) > _LONGEST_SHORT_SIDE:
+    if len(study.sample.rows) > _LONGEST_SHORT_SIDE:
         return []
-    return [
-        trial
-        for fits in study.shared(contenders)[: 2]
-        for trial in _trials(study, fits.units)
-    ]
-
-
-def _trials(study: Study, units: str) -> list[Trial]:
-    sample = study.sample
+    sample, units = study.sample, study.shared(best_units)
     loadings, spreads = _complete(study, units)
     factors, codes = ridge_coefficients(study.rows(units), loadings), sample.labels.codes
     fit = partial(_regress, loadings, spreads, study.n_classes)

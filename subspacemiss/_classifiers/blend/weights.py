@@ -7,16 +7,19 @@ from ..._tuning.holdout import Holdout, Verdict
 from ..._tuning.likelihood import best_class, log_softmax
 from ..._types import Floats, Ints
 
-# One overconfident score must not be able to veto a class.
-_FLOOR = -12.0
 # A score with less than this share of the weight is not worth computing.
 _LEAST_SHARE = 0.04
 _ERROR_FOLDS = 5
 
 
-def evidence(scores: Floats, inverse_temperature: float, log_prior: Floats) -> Floats:
+def floor_for(holdout: Holdout) -> float:
+    """One overconfident score must not veto a class: n rows cannot show a chance far below 1 / n."""
+    return float(-np.log(holdout.class_counts.sum()) - 2)
+
+
+def evidence(scores: Floats, inverse_temperature: float, log_prior: Floats, floor: float) -> Floats:
     """What one score adds to the prior."""
-    return np.maximum(log_softmax(inverse_temperature * scores + log_prior), _FLOOR) - log_prior
+    return np.maximum(log_softmax(inverse_temperature * scores + log_prior), floor) - log_prior
 
 
 def fit_weights(terms: list[Floats], holdout: Holdout) -> Floats:
@@ -51,7 +54,7 @@ def nested_predictions(
         for family in families:
             scores = min(family, key=lambda verdict: verdict.losses[inner].sum()).scores
             terms.append(
-                evidence(scores, known.inverse_temperature(scores[inner]), known.log_prior)
+                evidence(scores, known.inverse_temperature(scores[inner]), known.log_prior, floor_for(holdout))
             )
         *weights, prior_weight = fit_weights([term[inner] for term in terms], known)
         logits = sum(w * term[outer] for w, term in zip(weights, terms, strict=True))

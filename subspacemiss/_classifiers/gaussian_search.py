@@ -1,0 +1,102 @@
+"""Choose the units, the rank, the ridge and the noise of a Gaussian for each class."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._data.table import RowsTable
+from .._density.em import Prior, first_guess
+from .._density.fitting import by_code, run_em
+from .._limits import require_memory
+from .._linalg.subspaces import packed_size
+from .._tuning.folds import by_class, stratified_sample
+from .._types import Floats
+from .class_gaussians import INFLATION, Stage, fold_rows, with_unseen_columns
+from .study import Study, Trial, best
+
+# The rank is a fifth of a row's entries, within these bounds, or as much as keeps an EM step's sums
+# within so many numbers.
+_RANK_BOUNDS, _SUM_CELLS = (12, 32), 2**22
+# The ridge on the loadings, stage by stage of one warm-started run.
+_RIDGES = (20.0, 20.0, 5.0)
+_OTHER_INFLATIONS = (1.0, 4.0)
+# The units are compared at this rank, fitted on at most so many rows and judged on at least so many.
+_RACE_RANK, _RACE_ROWS, _RACE_JUDGES = 8, 3000, 400
+
+
+class Search(NamedTuple):
+    trials: list[Trial]
+    stage: Stage  # The best
+
+
+def best_units(study: Study) -> str:
+    """Race the units on a small model. A difference that this cannot see is of little account."""
+    sample, c = study.sample, study.n_classes
+    judged = np.cumsum([len(part.held) for part in sample.splits])
+    n_folds = min(int(judged.searchsorted(_RACE_JUDGES)) + 1, len(judged))
+    size, rank = max(_RACE_ROWS, 20 * c), min(_RACE_RANK, affordable_rank(study))
+    folds = [
+        by_class(sample.labels, kept[stratified_sample(sample.labels.take(kept), size, study.rng)])
+        for kept in sample.kept[:n_folds]
+    ]
+    holdout = sample.holdout.take(np.arange(judged[n_folds - 1]))
+
+    def loss(units: str) -> float:
+        everything = study.maps[units].apply(study.coordinates)
+        pooled: list[Floats] = []
+        per_class: list[Floats] = []
+        for kept, (_, held) in zip(folds, sample.splits, strict=False):
+            rows, codes, judges = everything.take(kept), sample.labels.codes[kept], everything.take(held)
+            estimate, prior = first_guess(rows, codes, c, rank, study.rng), Prior(_RIDGES[0])
+            for scores in (pooled, per_class):
+                estimate = run_em(RowsTable(rows), codes, by_code, estimate, prior, 1)
+                scores.append(with_unseen_columns(estimate).inflated(INFLATION).log_density(judges))
+                prior = prior._replace(loadings=estimate.gaussians.loadings)
+        return min(holdout.judge(np.vstack(scores)).loss for scores in (pooled, per_class))
+
+    return None or min(study.maps, key=loss)
+
+
+def affordable_rank(study: Study) -> int:
+    rows, c, p = study.coordinates, study.n_classes, study.width
+    wanted = np.clip(len(rows.cols) / len(rows) / 5, *_RANK_BOUNDS)
+    rank = round(min(wanted, np.sqrt(2 * _SUM_CELLS / (c * p)))) + 1
+    rank = int(min(rank, p - 1, len(rows) / 4))
+    return max(rank // 8 * 8 if rank > 16 else rank, 1)  # The kernels work in eights.
+
+
+def pooled_stage(study: Study, rank: int) -> Stage:
+    """A mean for each class, and loadings that all share."""
+    c, p, units = study.n_classes, study.width, study.shared(best_units)
+    what = f"EM for {c:,} classes of rank {rank} in {p:,} features"
+    require_memory(8 * c * p * (packed_size(rank) + 24 * rank), what, "Lower the rank")
+    guesses = [first_guess(*fold, c, rank, study.rng) for fold in study.shared(fold_rows, units)]
+    return Stage(study, units, guesses, len(guesses) * [Prior(_RIDGES[0], noise_by_column=False)], steps=3)
+
+
+def search_pooled(study: Study, rank: int) -> Search:
+    stage = study.shared(pooled_stage, rank)
+    return Search(_with_other_inflations([stage.judge()], stage), stage)
+
+
+def search_per_class(study: Study, rank: int) -> Search:
+    """Each class's own loadings lean on the pooled ones. Stages go on while they help."""
+    pooled = stage = study.shared(pooled_stage, rank)
+    trials: list[Trial] = []
+    for ridge in _RIDGES:
+        priors = [Prior(ridge, estimate.gaussians.loadings, noise_by_column=False) for estimate in pooled.estimates]
+        following = Stage(study, stage.units, stage.estimates, priors)
+        trials.append(following.judge())
+        if best(trials) is not trials[-1]:
+            break
+        stage = following
+    return Search(_with_other_inflations(trials, stage), stage)
+
+
+def _with_other_inflations(trials: list[Trial], stage: Stage) -> list[Trial]:
+    """The loss has one minimum, so if less noise helps, more will not."""
+    for inflation in _OTHER_INFLATIONS:
+        trials = [*trials, stage.judge(inflation)]
+        if best(trials) is trials[-1]:
+            break
+    return trials
