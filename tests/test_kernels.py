@@ -133,6 +133,8 @@ def test_operands_that_do_not_fit_are_refused():
             Subspaces([A.T, A.T]).fit(rows, among=np.array([[0, 1], among]))
     with pytest.raises(ValueError, match="no means"):
         Subspaces([A.T], means=A).squared_residuals(rows)
+    with pytest.raises(ValueError, match="3 columns"):
+        log_density_sums(rows, reference_panels(B, B, B[0]), np.zeros(5, np.int32), 1)
 
 
 @each_shape

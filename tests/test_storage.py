@@ -2,7 +2,8 @@ import json
 import os
 import sys
 from dataclasses import replace
-from functools import cache
+from functools import cache, reduce
+from operator import getitem
 from pathlib import Path
 
 import naive
@@ -20,6 +21,7 @@ from subspacemiss._classifiers.blend.scores import SCORES
 from subspacemiss._classifiers.study import Study
 from subspacemiss._columns.schema import read_columns
 from subspacemiss._record import TAGGED
+from subspacemiss._storage import files
 from subspacemiss._storage.archive import read_archive, write_archive
 from subspacemiss._storage.migrations import VERSION
 from subspacemiss._storage.records import TAG, flatten
@@ -370,3 +372,36 @@ def test_version_1_shapes_that_disagree_are_refused(path, tmp_path):
 def test_the_examples_hold_every_kind_of_record():
     trees = [flatten(example(name)[0]) for name in EXAMPLES]
     assert {node for path, node in nodes(trees) if path[-1:] == (TAG,)} == set(TAGGED)
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_any_wrong_field_is_refused_or_harmless(name, tmp_path, monkeypatch):
+    model, rows = example(name)
+    expected = naive.outputs(model, rows)
+    assert_array_equal(naive.outputs(round_trip(model, tmp_path / "model"), rows), expected)
+    tree, faults = flatten(model), {}
+    # Writing thousands of files would take most of the time.
+    monkeypatch.setattr(files, "read_archive", lambda _: ({"version": VERSION, "result": tree}, {}))
+
+    def load_and_use():
+        try:
+            loaded = sm.load(tmp_path / "model")
+        except ValueError as error:
+            return None if "is damaged" in str(error) else error
+        repr(loaded)
+        found = naive.outputs(loaded, rows)
+        assert found.shape == expected.shape
+        assert np.isfinite(found).all()
+        assert name == "complete" or sm.predict(loaded, rows).shape == (len(rows),)
+
+    for path, node in list(nodes(tree))[1:]:
+        if name in SCORES and name != "trees" and path[0] != "terms":
+            continue  # The blends have all else in common.
+        parent = reduce(getitem, path[:-1], tree)
+        for parent[path[-1]] in damaged(node):
+            try:
+                assert not load_and_use()
+            except Exception as error:
+                faults[path] = error, parent[path[-1]]
+        parent[path[-1]] = node
+    assert not faults, "\n".join(f"{path}: {fault!r:.200}" for path, fault in faults.items())

@@ -46,8 +46,9 @@ class Gaussians(Record, tag="gaussians"):
         log_dets = fits.log_dets + (entries - self.rank) * np.log(self.noise)
         if not self._is_isotropic:
             scales = product(block.pattern, self._log_relative_noise)
-            is_shared = among is None or scales.shape[1] == 1
-            log_dets += scales if is_shared else np.take_along_axis(scales, among, axis=1)
+            if among is not None and len(self.relative_noise) > 1:
+                scales = np.take_along_axis(scales, among, axis=1)
+            log_dets += scales
         return -(fits.squares / self.noise + log_dets + entries * np.log(2 * np.pi)) / 2
 
     def fill(self, block: Rows, component: int) -> Floats:
@@ -72,12 +73,12 @@ class Gaussians(Record, tag="gaussians"):
         By Matheron's rule: draw whole rows, then correct them by what they get wrong.
         """
         W, noises = self._parts(component)
-        drawn = product(rng.standard_normal((len(block), self.rank)), W.T)
-        drawn = drawn + np.sqrt(noises) * rng.standard_normal(drawn.shape)
-        at_entries = drawn[np.repeat(np.arange(len(block)), block.counts), block.cols]
-        return block.put(
-            drawn + self.conditional(block.with_values(block.values - at_entries), component)[0]
-        )
+        z = rng.standard_normal((len(block), self.rank))
+        noise = np.sqrt(noises) * rng.standard_normal(block.shape)
+        cells = np.repeat(np.arange(len(block)), block.counts), block.cols
+        errors = block.with_values(block.values - (product(z, W.T) + noise)[cells])
+        z += self.factors(errors, np.full(len(block), component))
+        return block.put(product(z, W.T) + self.means[component] + noise)
 
     def factors(self, block: Rows, components: Ints) -> Floats:
         """The posterior mean of each row's factors, under its own one of the `components`."""

@@ -31,6 +31,8 @@ def reference_panels(means: Floats, variances: Floats, widths: Floats) -> Floats
 
 def log_density_sums(X: Rows, panels: Floats, codes: Ints, n_classes: int) -> Floats:
     """log Σ exp(−½ Σ_j ((x_j − m_j)² / v_j + log v_j)) over each class's reference rows."""
+    if X.width != panels.shape[1]:
+        raise ValueError(f"rows of {X.width} columns met neighbours of {panels.shape[1]}")
     tops, sums = np.full((len(X), n_classes), -1e30), np.zeros((len(X), n_classes))
     tasks = task_count((len(X.cols) + 16 * len(X)) * len(panels) * 8)
     costs = aligned(tasks, PANEL, dtype=np.float32)

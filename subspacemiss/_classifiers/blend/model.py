@@ -95,6 +95,8 @@ class Model(Classifier, tag="blend"):
         super()._check()
         if {term.units for term in self.terms} - {RAW, *self.maps}:
             raise ValueError("a term's units have no map")
+        if (self.indicators.level_counts != self.schema.level_counts).any():
+            raise ValueError("the indicators do not match the columns' levels")
         if any(len(m.center) != len(self.indicators.columns) for m in self.maps.values()):
             raise ValueError("the maps do not match the indicators")
         if self.calibration.n_terms != len(self.terms):

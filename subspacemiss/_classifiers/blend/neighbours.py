@@ -55,6 +55,8 @@ class Neighbours(Scorer, tag="neighbours"):
     def _check(self) -> None:
         if self.sizes.min() < 0 or not 0 < sum(self.sizes.tolist()) == len(self.means):
             raise ValueError("the class sizes do not match the neighbours")
+        if abs(np.log(self.bandwidth) + self.adaptation * np.log(self.relative_widths)).max() > 80:
+            raise ValueError("the kernel's widths do not fit in float32")
 
 
 def trials(study: Study) -> list[Trial]:
