@@ -2,6 +2,7 @@
 
 from ._classifiers.base import predict, predict_proba
 from ._classifiers.blend.model import Model, fit
+from ._classifiers.explanation import explain
 from ._classifiers.mcda import MCDAModel, fit_mcda
 from ._classifiers.ppca import PPCAModel, fit_ppca
 from ._classifiers.rnsc.diagnosis import Diagnosis, diagnose
@@ -26,6 +27,7 @@ __all__ = [
     "complete",
     "covariance",
     "diagnose",
+    "explain",
     "fit",
     "fit_mcda",
     "fit_ppca",

@@ -52,6 +52,32 @@ class MCDA:
         self.time_fit()
 
 
+class Explain:
+    """For one row. Eight columns are exact, thirty are sampled, and 3,000 are screened first."""
+
+    params, param_names = ([8, 30, 3000],), ("columns",)
+
+    def setup(self, columns):
+        rows = 100 if columns > 1000 else 1000
+        X, y, _, _ = generate(Shape(rows, columns, 2, 5, observed=0.9))
+        X[:, 0] *= 1 + 3 * y  # This and the gaps give the trees something to find.
+        X[X < -2] = np.nan
+        self.model, self.row = sm.fit(X[1:], y[1:]), X[:1]
+        self.time_row(columns)
+
+    def time_row(self, columns):
+        sm.explain(self.model, self.row)
+
+    def peakmem_row(self, columns):
+        self.time_row(columns)
+
+    def track_sampling_error(self, columns):
+        first, *others = (sm.explain(self.model, self.row, rng=seed) for seed in range(9))
+        return np.linalg.norm(first - np.mean(others, axis=0)) / (np.linalg.norm(first) or 1)
+
+    track_sampling_error.unit = "relative error"
+
+
 class Errors:
     """asv takes a rise for a regression, so accuracy is tracked as an error."""
 
