@@ -1,11 +1,16 @@
 """scikit-learn estimators over the package's functions. They need scikit-learn 1.6 or later.
 
 Each takes its function's options, with `random_state` for `rng`, and keeps that function's result
-in `model_` or `completion_`.
+in `model_` or `completion_`. That is what `explain` and `save` take.
+
+The classifiers with probabilities also take `class_weight`: "balanced", or a dict of weights, in
+which an absent class has the weight one. It multiplies the classes' shares in the prior, so a
+change needs no refit.
 """
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -17,6 +22,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 import subspacemiss as sm
 
+from ._classifiers.priors import Shares
 from ._data.arrays import from_lists
 from ._data.frames.objects import Records, is_records
 from ._data.labels import UNLABELLED, read_labels
@@ -36,6 +42,7 @@ __all__ = [
 ]
 
 _RandomState = int | np.random.RandomState | None
+_ClassWeight = str | Mapping[Any, float] | None
 # For a class that had no entry in training, since scikit-learn's metrics refuse infinity.
 _LEAST_SCORE = -1e9
 
@@ -50,6 +57,7 @@ class _Estimator(BaseEstimator):
 
     def _options(self) -> dict[str, Any]:
         options = self.get_params()
+        options.pop("class_weight", None)  # It plays no part in the fit.
         seed = options.pop("random_state")
         return options | {
             "rng": seed.randint(2**31) if isinstance(seed, np.random.RandomState) else seed
@@ -78,9 +86,15 @@ class _Estimator(BaseEstimator):
 
 class _Classifier(ClassifierMixin, _Estimator):
     _fit: ClassVar[Callable[..., Any]]
+    # Groups that an outer search must keep together must be kept together in the tuning too.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Fit to rows with gaps. None or NaN in `y` marks an unlabelled row."""
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Fit to rows with gaps. None or NaN in `y` marks an unlabelled row.
+
+        Rows with the same label in `groups` are held out together. Under scikit-learn's metadata
+        routing they are requested by default, as by `GroupKFold`.
+        """
         X = self._validate(X, reset=True)
         if y is None:
             raise ValueError(
@@ -90,14 +104,15 @@ class _Classifier(ClassifierMixin, _Estimator):
         if np.ndim(y[:1] if isinstance(y, list | tuple) else y) == 2:
             message = "A column-vector y was passed when a 1d array was expected"
             warnings.warn(message, DataConversionWarning, stacklevel=2)
-        self.model_ = type(self)._fit(X, y, **self._options())
+        self.model_ = type(self)._fit(X, y, groups=_with_shape(groups), **self._options())
         self.classes_ = self.model_.classes
+        self._prior()  # For its refusals
         return self
 
     def predict(self, X: Any) -> Array:
         """See `subspacemiss.predict`."""
         X = self._validate(X, reset=False)
-        return np.asarray(sm.predict(self.model_, X, workers=self.workers))
+        return np.asarray(sm.predict(self.model_, X, prior=self._prior(), workers=self.workers))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy on the rows that have a label."""
@@ -112,12 +127,37 @@ class _Classifier(ClassifierMixin, _Estimator):
         comparable = [side.astype(str) if side.dtype.kind == "O" else side for side in pair]
         return float(accuracy_score(*comparable, sample_weight=weights))
 
+    def _prior(self) -> Shares | None:
+        return None
+
 
 class _ProbabilisticClassifier(_Classifier):
+    class_weight: _ClassWeight
+
     def predict_proba(self, X: Any) -> Floats:
         """See `subspacemiss.predict_proba`."""
         X = self._validate(X, reset=False)
-        return np.asarray(sm.predict_proba(self.model_, X, workers=self.workers))
+        prior = self._prior()
+        return np.asarray(sm.predict_proba(self.model_, X, prior=prior, workers=self.workers))
+
+    def _prior(self) -> Shares | None:
+        given, names = self.class_weight, self.classes_.tolist()
+        if given is None:
+            return None
+        if not isinstance(given, Mapping):
+            if isinstance(given, str) and given == "balanced":
+                return "uniform"
+            raise ValueError(f'class_weight must be None, "balanced" or a dict, got {given!r}')
+        # As in scikit-learn, a fold may lack a class. A stray key beside an absent one is a slip.
+        if (stray := given.keys() - names) and set(names) - given.keys():
+            raise ValueError(f"class_weight has the unknown class {stray.pop()!r}; y has {names}")
+        weights = [given.get(name, 1) for name in names]
+        are_valid = all(isinstance(w, Real) and 0 <= float(w) < np.inf for w in weights)
+        if not are_valid or not any(weights):
+            raise ValueError(
+                f"class_weight must be finite, not negative and not all zero, got {given!r}"
+            )
+        return self.model_.class_counts * np.array(weights, float)
 
 
 class SubspaceClassifier(_ProbabilisticClassifier):
@@ -125,8 +165,14 @@ class SubspaceClassifier(_ProbabilisticClassifier):
 
     _fit = sm.fit
 
-    def __init__(self, *, random_state: _RandomState = 0, workers: int | None = None) -> None:
-        self.random_state, self.workers = random_state, workers
+    def __init__(
+        self,
+        *,
+        class_weight: _ClassWeight = None,
+        random_state: _RandomState = 0,
+        workers: int | None = None,
+    ) -> None:
+        self.class_weight, self.random_state, self.workers = class_weight, random_state, workers
 
 
 class RNSCClassifier(_Classifier):
@@ -183,10 +229,12 @@ class MCDAClassifier(_ProbabilisticClassifier):
         self,
         *,
         penalty: float | None = None,
+        class_weight: _ClassWeight = None,
         random_state: _RandomState = 0,
         workers: int | None = None,
     ) -> None:
-        self.penalty, self.random_state, self.workers = penalty, random_state, workers
+        self.penalty, self.class_weight = penalty, class_weight
+        self.random_state, self.workers = random_state, workers
 
 
 class PPCAClassifier(_ProbabilisticClassifier):
@@ -195,9 +243,15 @@ class PPCAClassifier(_ProbabilisticClassifier):
     _fit = sm.fit_ppca
 
     def __init__(
-        self, *, rank: int | None = None, random_state: _RandomState = 0, workers: int | None = None
+        self,
+        *,
+        rank: int | None = None,
+        class_weight: _ClassWeight = None,
+        random_state: _RandomState = 0,
+        workers: int | None = None,
     ) -> None:
-        self.rank, self.random_state, self.workers = rank, random_state, workers
+        self.rank, self.class_weight = rank, class_weight
+        self.random_state, self.workers = random_state, workers
 
 
 class CompletionImputer(OneToOneFeatureMixin, TransformerMixin, _Estimator):

@@ -3,11 +3,13 @@ import naive
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import DataConversionWarning
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score, cross_validate
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import subspacemiss as sm
@@ -15,6 +17,13 @@ from subspacemiss import estimators
 
 KINDS = [getattr(estimators, name) for name in estimators.__all__]
 X, y, X_new, y_new = naive.planted_classes()
+FITS = {
+    estimators.SubspaceClassifier: sm.fit,
+    estimators.PPCAClassifier: sm.fit_ppca,
+    estimators.MCDAClassifier: sm.fit_mcda,
+    estimators.RNSCClassifier: sm.fit_rnsc,
+}
+GROUPS = np.arange(len(X)) // 5
 
 
 @parametrize_with_checks([kind() for kind in KINDS])
@@ -122,3 +131,93 @@ def test_grid_search_in_two_processes():
         make_pipeline(estimators.RNSCClassifier()), {"rnscclassifier__rank": [1, 3]}, n_jobs=2
     )
     assert search.fit(X, y).score(X_new, y_new) > 0.95
+
+
+@pytest.mark.parametrize("kind", FITS)
+def test_groups_reach_the_fit_by_position(kind):
+    frame = pd.DataFrame(X, index=np.roll(range(len(X)), 2))
+    found = kind().fit(frame, y, groups=pd.Series(GROUPS)).model_.validation
+    np.testing.assert_equal(found, FITS[kind](X, y, groups=GROUPS).validation)
+    with pytest.raises(ValueError, match="groups has 3 labels"):
+        kind().fit(X, y, groups=[0, 1, 2])
+
+
+@pytest.fixture
+def groups_seen(monkeypatch):
+    """The groups of each fit of an `RNSCClassifier`."""
+    seen = []
+
+    def fit(X, y, groups, **options):
+        seen.append(None if groups is None else groups.tolist())
+        return sm.fit_rnsc(X, y, groups=groups, **options)
+
+    monkeypatch.setattr(estimators.RNSCClassifier, "_fit", fit)
+    return seen
+
+
+@pytest.mark.parametrize("in_pipeline", [False, True])
+def test_groups_are_routed_to_the_splitter_and_the_fit(groups_seen, in_pipeline):
+    model, cv = estimators.RNSCClassifier(rank=2), GroupKFold(2)
+    model = make_pipeline(StandardScaler(), model) if in_pipeline else model
+    folds = [GROUPS[kept].tolist() for kept, _ in cv.split(X, y, GROUPS)]
+    with sklearn.config_context(enable_metadata_routing=True):
+        cross_validate(model, X, y, cv=cv, params={"groups": GROUPS})
+        GridSearchCV(model, {}, cv=cv).fit(X, y, groups=GROUPS)
+    assert groups_seen == [*folds, *folds, GROUPS.tolist()]
+
+
+def test_routed_groups_can_be_declined(groups_seen):
+    with sklearn.config_context(enable_metadata_routing=True):
+        model = estimators.RNSCClassifier(rank=2).set_fit_request(groups=False)
+        cross_validate(model, X, y, cv=GroupKFold(2), params={"groups": GROUPS})
+    assert groups_seen == [None, None]
+
+
+def test_a_pipeline_passes_groups_without_routing(groups_seen):
+    make_pipeline(estimators.RNSCClassifier(rank=2)).fit(X, y, rnscclassifier__groups=GROUPS)
+    assert groups_seen == [GROUPS.tolist()]
+
+
+@pytest.mark.parametrize("kind", list(FITS)[:3])
+def test_class_weights_multiply_the_prior_with_no_refit(kind):
+    labels, rows = np.array(["a", "b", "b"])[y], X_new[:, :3]
+    model = kind().fit(X[:, :3], labels)
+    plain = model.predict_proba(rows)
+    for class_weight, factors in [
+        ("balanced", 1 / model.model_.class_counts),
+        ({"a": 5}, [5, 1]),
+        ({"a": 0, "b": 2.0}, [0, 1]),
+        ({"a": 1, "b": 3, "absent from this fold": 9}, [1, 3]),
+    ]:
+        expected = plain * factors / (plain @ factors)[:, None]
+        assert_allclose(model.set_params(class_weight=class_weight).predict_proba(rows), expected)
+        assert_array_equal(model.predict(rows[:20]), model.classes_[expected[:20].argmax(axis=1)])
+
+
+@pytest.mark.parametrize(
+    ("class_weight", "message"),
+    [
+        ("uniform", 'None, "balanced" or a dict'),
+        (np.ones(3), 'None, "balanced" or a dict'),
+        ({"0": 2}, "unknown class '0'"),
+        ({0: -1}, "not negative"),
+        ({0: np.nan}, "finite"),
+        ({0: "2"}, "finite"),
+        ({0: 0, 1: 0, 2: 0}, "not all zero"),
+    ],
+)
+def test_bad_class_weights_are_refused_by_fit(class_weight, message):
+    with pytest.raises(ValueError, match=f"class_weight .*{message}"):
+        estimators.PPCAClassifier(rank=1, class_weight=class_weight).fit(X, y)
+
+
+def test_explain_and_save_ask_for_the_wrapped_result(tmp_path):
+    model, path = estimators.PPCAClassifier(rank=1).fit(X, y), tmp_path / "model.npz"
+    with pytest.raises(TypeError, match=r"pass its \.model_"):
+        sm.explain(model, X)
+    with pytest.raises(TypeError, match=r"pass its \.model_"):
+        sm.save(path, model)
+    with pytest.raises(TypeError, match=r"pass its \.completion_"):
+        sm.save(path, estimators.CompletionImputer(penalty=3).fit(X))
+    sm.save(path, model.model_)
+    assert_array_equal(sm.explain(sm.load(path), X[:2]), sm.explain(model.model_, X[:2]))

@@ -8,6 +8,8 @@ from .archive import read_archive, write_archive
 from .migrations import VERSION, migrate
 from .records import build, flatten
 
+_WRAPPED = ("model_", "completion_")  # Where a scikit-learn estimator keeps its result
+
 
 def save(path: str | os.PathLike[str], model: Result) -> None:
     """Write a model or a completion to exactly `path`. A failed save leaves the old file whole.
@@ -24,6 +26,7 @@ def save(path: str | os.PathLike[str], model: Result) -> None:
     if not isinstance(model, Result):
         raise TypeError(
             f"save needs a path, then a model or a Completion; got {type(model).__name__}"
+            + "".join(f"; pass its .{name}" for name in _WRAPPED if hasattr(model, name))
         )
     write_archive(path, {"version": VERSION, "result": flatten(model)})
 
