@@ -92,19 +92,28 @@ def read_groups(groups: Any, table: Table) -> Ints:
     if len(known) != table.n_rows:
         raise ValueError(f"X has {table.n_rows} rows, but groups has {len(known)} labels")
     check_index(table, groups, "groups")
-    has_group = (
-        np.array([not is_missing_type(type(v)) and v == v for v in values], bool)
-        if values.dtype == object
-        else values == values
-    )
-    known, values = np.flatnonzero(known)[has_group], values[has_group]
     codes = -1 - np.arange(table.n_rows)
-    codes[known] = np.unique(
-        values.astype(str) if values.dtype == object else values, return_inverse=True
-    )[1]
+    if values.dtype.kind in "OT":
+        found = _number_groups(values.tolist())
+    else:
+        found = np.where(values == values, np.unique(values, return_inverse=True)[1], -1)
+    codes[known] = np.where(found < 0, codes[known], found)
     if codes.min() == codes.max():
         raise ValueError("groups has only one group; at least two are needed to hold one out")
     return codes
+
+
+def _number_groups(cells: list[Any]) -> Ints:
+    """Equal objects get one code, as in a dict, and missing ones get −1."""
+    try:
+        distinct = dict.fromkeys(cells)
+    except TypeError as error:
+        raise TypeError(f"groups must hold labels such as numbers or strings: {error}") from error
+    code = {
+        cell: -1 if is_missing_type(type(cell)) or cell != cell else index
+        for index, cell in enumerate(distinct)
+    }
+    return np.fromiter(map(code.__getitem__, cells), np.intp, len(cells))
 
 
 def check_index(table: Table, values: Any, name: str) -> None:
