@@ -102,7 +102,8 @@ def test_sampled_shares_are_near_the_exact_ones(monkeypatch, settings, bound):
 def test_shares_sum_to_the_log_odds_less_the_priors(fit, label):
     model, rows = numeric(fit), X_new[:8]
     codes = sm.predict(model, rows) if label is None else np.full(8, label)
-    expected = logit(sm.predict_proba(model, rows)[np.arange(8), codes])
+    P, is_label = sm.predict_proba(model, rows), codes[:, None] == np.arange(3)
+    expected = np.log(P[is_label] / P.sum(axis=1, where=~is_label))
     expected -= logit(np.bincount(y)[codes] / len(y))
     assert_allclose(sm.explain(model, rows, label=label).sum(axis=1), expected, atol=1e-7)
 
