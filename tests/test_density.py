@@ -140,7 +140,6 @@ def test_one_em_step(sets, rank, noise_by_column, parameter_variance):
         means=rng.normal(size=(C, P)),
         noise_by_column=noise_by_column,
         parameter_variance=parameter_variance,
-        shares_directions=False,
     )
     found, counts, sizes = step(X, responsibilities, start, prior)
     means, loadings, noises = naive.em_step(
@@ -174,7 +173,6 @@ def test_plain_em_never_lowers_the_likelihood(sets, noise_by_column, monkeypatch
         np.zeros((1, P, 2)) if sets == C else None,
         noise_by_column=noise_by_column,
         parameter_variance=0.0,
-        shares_directions=False,
     )
 
     def assign(estimate, block, codes):

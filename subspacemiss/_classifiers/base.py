@@ -13,6 +13,8 @@ from .._record import shaped
 from .._result import Result
 from .._tuning.likelihood import best_class, log_prior, softmax
 from .._types import Array, Floats, Ints
+from .._columns.maps import Range
+from .extremes import bound_extremes
 from .priors import Shares, read_prior
 
 
@@ -22,16 +24,24 @@ class Classifier(Result):
     class_counts: Ints = shaped("classes", "i", "non-negative")
     #: The order in which classes win a tie; it does not depend on their names.
     precedence: Ints = shaped("classes", "i")
+    #: The range of each column that a tuned model believes.
+    limits: Range | None
 
     _has_probabilities: ClassVar[bool] = True
 
     def _scores(self, block: Rows) -> Floats:
-        """Higher for a likelier class; log probabilities up to a constant, if the model has any."""
+        """Higher for a likelier class; log probabilities up to a constant, if the model has any.
+
+        A model with probabilities takes a NaN entry for a cell that is unknown.
+        """
         raise NotImplementedError
 
     def _decide(self, block: Rows, shift: Floats | float = 0.0) -> Floats:
         """`shift` takes the log prior of the training rows to another."""
-        scores = self._scores(block)
+        if self.limits and self._has_probabilities:
+            scores = bound_extremes(self._scores, block, self.limits)
+        else:
+            scores = self._scores(block)
         scores[block.without_nan().counts == 0] = log_prior(self.class_counts)
         scores[:, self.class_counts == 0] = -np.inf
         return scores + shift

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from .._tuning.likelihood import log_sum_exp
 from .._types import Array, Bools, Floats, Ints
 from .study import Scorer, Study, Trial
 
-_STEPS = 3
+_STEPS = 2
 #: The likeliest noise is too small for classifying, so it is multiplied by this unless tuned.
 INFLATION = 2.0
 # A class that has never observed a column is taken to lack it if so many sightings were due.
@@ -69,7 +70,7 @@ class Stage:
         start, prior = self.estimates[0], self._priors[0]
         if sample.is_everything:
             rows, codes = in_class_order(study, self.units, np.arange(len(sample.rows)))
-            return run_em(RowsTable(rows), codes, assign, start, prior, 3)
+            return run_em(RowsTable(rows), codes, assign, start, prior, 2)
         convert = study.converter(self.units)
         # A table larger than the sample is costly to read, and its sample's model is already close.
         return run_em(
@@ -83,20 +84,24 @@ class Stage:
 
     def judge(self, inflation: float = INFLATION, rank: int | None = None, **more: int) -> Trial:
         """With the noise inflated, and perhaps only the leading axes."""
-
-        def scorer(estimate: Estimate) -> ClassGaussians:
-            model = with_unseen_columns(estimate)
-            model = model.truncated(rank, inflation) if rank else model.inflated(inflation)
-            return ClassGaussians(gaussians=model, log_shares=log_shares(estimate, self.study.n_classes))
-
         return self.study.judge(
             self.units,
-            list(map(scorer, self.estimates)),
-            lambda: scorer(self.final),
+            [self._scorer(estimate, inflation, rank) for estimate in self.estimates],
+            partial(self.final_scorer, inflation, rank),
             rank=rank or self.estimates[0].gaussians.rank,
             ridge=self._priors[0].ridge,
             inflation=inflation,
             **more,
+        )
+
+    def final_scorer(self, inflation: float, rank: int | None = None) -> ClassGaussians:
+        return self._scorer(self.final, inflation, rank)
+
+    def _scorer(self, estimate: Estimate, inflation: float, rank: int | None) -> ClassGaussians:
+        model = with_unseen_columns(estimate)
+        model = model.truncated(rank, inflation) if rank else model.inflated(inflation)
+        return ClassGaussians(
+            gaussians=model, log_shares=log_shares(estimate, self.study.n_classes)
         )
 
 

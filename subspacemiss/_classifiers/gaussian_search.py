@@ -22,6 +22,7 @@ _RIDGES = (20.0, 20.0, 5.0)
 _OTHER_INFLATIONS = (1.0, 4.0)
 # The units are compared at this rank, fitted on at most so many rows and judged on at least so many.
 _RACE_RANK, _RACE_ROWS, _RACE_JUDGES = 8, 3000, 400
+_CLOSE = 1.1
 
 
 class Search(NamedTuple):
@@ -30,7 +31,13 @@ class Search(NamedTuple):
 
 
 def best_units(study: Study) -> str:
-    """Race the units on a small model. A difference that this cannot see is of little account."""
+    return study.shared(race_units)[0]
+
+
+def race_units(study: Study) -> list[str]:
+    """The units that do best on a small model, and then any that are close."""
+    if len(study.maps) == 1:
+        return list(study.maps)
     sample, c = study.sample, study.n_classes
     judged = np.cumsum([len(part.held) for part in sample.splits])
     n_folds = min(int(judged.searchsorted(_RACE_JUDGES)) + 1, len(judged))
@@ -46,15 +53,26 @@ def best_units(study: Study) -> str:
         pooled: list[Floats] = []
         per_class: list[Floats] = []
         for kept, (_, held) in zip(folds, sample.splits, strict=False):
-            rows, codes, judges = everything.take(kept), sample.labels.codes[kept], everything.take(held)
+            rows, codes, judges = (
+                everything.take(kept),
+                sample.labels.codes[kept],
+                everything.take(held),
+            )
             estimate, prior = first_guess(rows, codes, c, rank, study.rng), Prior(_RIDGES[0])
             for scores in (pooled, per_class):
-                estimate = run_em(RowsTable(rows), codes, by_code, estimate, prior, 1)
+                estimate = run_em(
+                    RowsTable(rows), codes, by_code, estimate, prior, 1
+                )
                 scores.append(with_unseen_columns(estimate).inflated(INFLATION).log_density(judges))
                 prior = prior._replace(loadings=estimate.gaussians.loadings)
         return min(holdout.judge(np.vstack(scores)).loss for scores in (pooled, per_class))
 
-    return None or min(study.maps, key=loss)
+    losses = {units: loss(units) for units in study.maps}
+    return [
+        u
+        for u in sorted(losses, key=losses.__getitem__)
+        if losses[u] <= _CLOSE * min(losses.values())
+    ]
 
 
 def affordable_rank(study: Study) -> int:
@@ -65,26 +83,35 @@ def affordable_rank(study: Study) -> int:
     return max(rank // 8 * 8 if rank > 16 else rank, 1)  # The kernels work in eights.
 
 
-def pooled_stage(study: Study, rank: int) -> Stage:
+def pooled_stage(study: Study, units: str, rank: int) -> Stage:
     """A mean for each class, and loadings that all share."""
-    c, p, units = study.n_classes, study.width, study.shared(best_units)
+    c, p = study.n_classes, study.width
     what = f"EM for {c:,} classes of rank {rank} in {p:,} features"
     require_memory(8 * c * p * (packed_size(rank) + 24 * rank), what, "Lower the rank")
     guesses = [first_guess(*fold, c, rank, study.rng) for fold in study.shared(fold_rows, units)]
-    return Stage(study, units, guesses, len(guesses) * [Prior(_RIDGES[0], noise_by_column=False)], steps=3)
+    return Stage(
+        study,
+        units,
+        guesses,
+        len(guesses) * [Prior(_RIDGES[0], noise_by_column=False)],
+        steps=2,
+    )
 
 
-def search_pooled(study: Study, rank: int) -> Search:
-    stage = study.shared(pooled_stage, rank)
+def search_pooled(study: Study, units: str, rank: int) -> Search:
+    stage = study.shared(pooled_stage, units, rank)
     return Search(_with_other_inflations([stage.judge()], stage), stage)
 
 
 def search_per_class(study: Study, rank: int) -> Search:
     """Each class's own loadings lean on the pooled ones. Stages go on while they help."""
-    pooled = stage = study.shared(pooled_stage, rank)
+    pooled = stage = study.shared(pooled_stage, best_units(study), rank)
     trials: list[Trial] = []
     for ridge in _RIDGES:
-        priors = [Prior(ridge, estimate.gaussians.loadings, noise_by_column=False) for estimate in pooled.estimates]
+        priors = [
+            Prior(ridge, estimate.gaussians.loadings, noise_by_column=False)
+            for estimate in pooled.estimates
+        ]
         following = Stage(study, stage.units, stage.estimates, priors)
         trials.append(following.judge())
         if best(trials) is not trials[-1]:
@@ -95,7 +122,7 @@ def search_per_class(study: Study, rank: int) -> Search:
 
 def _with_other_inflations(trials: list[Trial], stage: Stage) -> list[Trial]:
     """The loss has one minimum, so if less noise helps, more will not."""
-    for inflation in _OTHER_INFLATIONS:
+    for inflation in _OTHER_INFLATIONS if stage.study.is_promising(best(trials)) else ():
         trials = [*trials, stage.judge(inflation)]
         if best(trials) is trials[-1]:
             break

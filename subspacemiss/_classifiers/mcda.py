@@ -86,6 +86,7 @@ class MCDAModel(Classifier, Scaled, tag="mcda"):
         return Subspaces([self.loadings], ridge=1.0)
 
     def _scores(self, block: Rows) -> Floats:
+        block = block.without_nan()
         factors = self._space.coefficients(self.column_map.apply(block))
         positions = self.origin + product(factors, self.vertex_loadings)
         digests = block.digests()
@@ -179,6 +180,7 @@ def fit_mcda(
         vertices=vertices,
         positions=positions,
         column_map=column_map,
+        limits=limits.range if limits else None,
         origin=problem.origin * (tuning.curve is None),
         loadings=loadings,
         vertex_loadings=vertex_loadings,
@@ -241,6 +243,7 @@ class _Folds:
         labels, clusters = training.labels, find_clusters(training)
         splits = split(labels, clusters, _FOLDS, _HELD_OUT_ROWS, rng)
         self.blocks, self._vertices, self._rng = [rows.take(s.held) for s in splits], vertices, rng
+        self._is_tall = len(rows) > rows.width
         if not splits:
             return
         held = np.concatenate([part.held for part in splits])
@@ -282,8 +285,10 @@ class _Folds:
             verdicts.append(holdout.judge(scores / sizes[self._fitted, np.newaxis]))
             if len(path) >= 3 and verdicts[-1].loss > (1 - _WORTHWHILE) * verdicts[-2].loss:
                 break
-        # Too large a penalty does more harm than too small a one, so a near tie goes to the smaller.
-        chosen = last_as_good([verdict.losses for verdict in verdicts])
+        # On a wide table too large a penalty does more harm, so a near tie goes to the smaller. On a
+        # tall one a small penalty fits noise, which shows only once rows come that are denser.
+        order = np.arange(len(path))[:: -1 if self._is_tall else 1]
+        chosen = order[last_as_good([verdicts[i].losses for i in order])]
         solutions, moves, sizes = path[chosen]
 
         def score(blocks: list[Rows]) -> Floats:

@@ -45,6 +45,7 @@ class PPCAModel(Classifier, Scaled, tag="ppca"):
         return self.gaussians.rank
 
     def _scores(self, block: Rows) -> Floats:
+        block = block.without_nan()
         likelihoods = self.gaussians.log_density(self.column_map.apply(block))
         return self.calibration.logits([likelihoods], block.counts)
 
@@ -91,7 +92,7 @@ def fit_ppca(
     >>> sm.predict(sm.fit_ppca(X, [0, 0, 0, 1, 1, 1]), [[None, 6.8]])
     array([1])
     """
-    check_count("rank", rank)
+    rank = check_count("rank", rank)
     generator = np.random.default_rng(rng)
     with threads(workers), progress_bar(progress, "fit_ppca"):
         table, schema = read_numbers(X)
@@ -130,6 +131,7 @@ def fit_ppca(
         if sample.is_judged
         else None,
         column_map=study.maps[stage.units],
+        limits=study.limits,
         gaussians=final.gaussians,
         calibration=calibration,
     )

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from .._columns.indicators import Indicators
-from .._columns.maps import ColumnMap
+from .._columns.maps import ColumnMap, Range
 from .._columns.quantiles import SortedColumns
 from .._columns.statistics import column_statistics, find_limits
 from .._columns.units import candidate_units
@@ -24,6 +24,7 @@ T = TypeVar("T")
 
 #: The units of the table's own cells: numbers, and the codes of levels.
 RAW = "raw"
+_PROMISING = 1.15
 
 
 class Scorer(Record):
@@ -71,6 +72,8 @@ class Study:
         require_memory(400 * self.n_classes * self.width, what, "Select fewer columns")
         #: The sample, with indicators in place of levels.
         self.coordinates = self.indicators.expand(sample.rows)
+        #: Of the table's own columns.
+        self.limits: Range | None = None
         self.maps = self._candidate_units(use_unlabelled, clip)
         #: The least held-out loss so far.
         self.least_loss = np.inf
@@ -94,6 +97,10 @@ class Study:
     def held_out(self, units: str) -> list[Rows]:
         """The rows that judge each fold."""
         return self.shared(Study._held_out, units)
+
+    def is_promising(self, trial: Trial) -> bool:
+        """Whether it is near enough to the best so far for further tuning to matter."""
+        return trial.loss <= _PROMISING * self.least_loss
 
     def within(self, rows: Ints, cells: int, width: int) -> Ints:
         """As many of the sample's `rows` as fit in so many `cells`, from every class."""
@@ -131,6 +138,11 @@ class Study:
         if clip:
             limits = find_limits(table, ordered, codes, expand)
             limits.warn_of_outliers(lambda j: sample.table.column(self.indicators.columns[j]))
+            is_number, firsts = self.indicators.level_counts < 0, self.indicators.firsts[:-1]
+            low, high = np.where(
+                is_number, [limits.low[firsts], limits.high[firsts]], [[-np.inf], [np.inf]]
+            )
+            self.limits = Range(low=low, high=high)
         is_indicator = self.indicators.level_counts[self.indicators.columns] >= 0
         columns = column_statistics(table, limits, codes, expand)
         return candidate_units(columns, ordered if use_unlabelled else None, is_indicator)

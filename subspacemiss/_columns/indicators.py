@@ -49,7 +49,7 @@ class Indicators(Record, tag="indicators"):
         level = np.arange(starts[-1]) - np.repeat(starts[:-1], copies)
         values = np.repeat(rows.values, copies)
         values = np.where(np.repeat(counts >= 0, copies), values == level, values)
-        cols = np.repeat(self._firsts.take(rows.cols), copies) + level
+        cols = np.repeat(self.firsts.take(rows.cols), copies) + level
         return Rows(starts[rows.indptr], cols.astype(np.int32), values, len(self.columns))
 
     @cached
@@ -57,7 +57,8 @@ class Indicators(Record, tag="indicators"):
         return bool(self.level_counts.max() >= 0)
 
     @cached
-    def _firsts(self) -> Ints:
+    def firsts(self) -> Ints:
+        """Where each column's coordinates start, and then their count."""
         return offsets(self.widths)
 
     def _check(self) -> None:

@@ -53,3 +53,20 @@ class ColumnMap(Record, tag="column-map"):
     def _check(self) -> None:
         if (self.low > self.high).any() or (np.diff([self.knots, self.scores]) < 0).any():
             raise ValueError("a column's limits, knots or scores do not ascend")
+
+
+class Range(Record, tag="range"):
+    """Limits on the table's own columns."""
+
+    low: Floats = shaped("features", values="a lower bound")
+    high: Floats = shaped("features", values="an upper bound")
+
+    def clip(self, rows: Rows) -> Rows:
+        return self._map.apply(rows)
+
+    @cached
+    def _map(self) -> ColumnMap:
+        return ColumnMap.of(len(self.low), low=self.low, high=self.high)
+
+    def _check(self) -> None:
+        self._map._check()

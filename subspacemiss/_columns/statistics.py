@@ -10,7 +10,7 @@ from .._kernels.columns import add_column_sums
 from .._kernels.rows import Rows
 from .._types import Floats, Ints
 from .._warnings import OutlierWarning, warn
-from .maps import ColumnMap
+from .maps import ColumnMap, Range
 from .outliers import ordinary_range
 from .quantiles import SortedColumns
 
@@ -19,7 +19,7 @@ Transform = Callable[[Rows], Rows]
 # Values whose variance is below this share of their square differ by rounding alone.
 _ROUNDING = 1e-28
 # A new value may lie outside a column's range by this share of it, and is clipped from there on.
-_MARGIN = 0.25
+_MARGIN = 0.1
 
 
 class Columns(NamedTuple):
@@ -39,6 +39,10 @@ class Limits(NamedTuple):
     high: Floats
     least: Floats
     most: Floats
+
+    @property
+    def range(self) -> Range:
+        return Range(low=self.low, high=self.high)
 
     def warn_of_outliers(self, name_of: Callable[[int], str]) -> None:
         clipped = np.flatnonzero((self.least < self.low) | (self.most > self.high))

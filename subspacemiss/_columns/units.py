@@ -16,7 +16,7 @@ _LARGEST_SHRINK = 3.0
 # Ranks interpolate so many quantiles, and need so many values in the median column.
 _KNOTS, _LEAST_RANKED = 17, 8
 # An indicator's scale. Its own spread would turn a rare level into an outlier.
-_INDICATOR_SCALE = 0.4
+_INDICATOR_SCALE = 0.5
 
 
 def standard_units(columns: Columns, center: bool = True, scale: bool = True) -> ColumnMap:

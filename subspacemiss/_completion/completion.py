@@ -154,9 +154,9 @@ def complete(
     Completion(shape=(8, 6), rank=1, penalty=0.5, converged=True)
     """
     check_positive("penalty", penalty)
-    check_count("max_rank", max_rank)
+    max_rank = check_count("max_rank", max_rank)
     check_positive("tol", tol or 0, at_most=1)
-    check_count("max_iter", max_iter or 0)
+    max_iter = check_count("max_iter", max_iter or 0)
     generator = np.random.default_rng(rng)
     with threads(workers), progress_bar(progress, "complete"):
         table, schema = read_numbers(X)

@@ -15,16 +15,15 @@ from typing import NamedTuple
 import numpy as np
 
 from .._kernels.rows import Rows, offsets
-from .._linalg.products import add_product, product, zeros
+from .._linalg.products import add_product, zeros
 from .._linalg.subspaces import Subspaces, packed_size, solve_packed
 from .._linalg.svd import sketch
-from .._linalg.symmetric import gram_eigh
 from .._types import Floats, Ints
 from .gaussians import Gaussians
 
-# Each weighs as much as so many rows: the pull of a component's means toward the prior's, of its
-# loadings toward the directions that all share, and of a column's noise toward the average.
-_MEAN_RIDGE, _SHARING_RIDGE, _NOISE_RIDGE = 2.0, 400.0, 20.0
+# Each weighs as much as so many rows: the pull of a component's means toward the prior's, and of a
+# column's noise toward the average.
+_MEAN_RIDGE, _NOISE_RIDGE = 2.0, 20.0
 # The parameters' variance may make up at most this share of the noise.
 _LARGEST_PARAMETER_SHARE = 0.7
 # It keeps exactly low-rank data from making every system singular.
@@ -41,8 +40,6 @@ class Prior(NamedTuple):
     noise_by_column: bool = False
     #: Variational Bayes has 1, and plain EM 0. Real data is not Gaussian, and wants more.
     parameter_variance: float = 2.0
-    #: Shrink the components' loadings toward the directions that they have in common.
-    shares_directions: bool = True
 
 
 class Estimate(NamedTuple):
@@ -139,6 +136,8 @@ class EStep:
         def by_column(rows: Rows) -> tuple[Rows, Rows]:
             """Each column's weights, and its weighted values."""
             columns = rows.transpose()
+            if (weights == 1).all():
+                return columns.pattern, columns
             shares = weights.take(columns.cols)
             return columns.with_values(shares), columns.with_values(shares * columns.values)
 
@@ -188,8 +187,6 @@ def m_step(model: Gaussians, totals: Statistics, prior: Prior) -> Estimate:
         errors += share * seen * model.noise * model.relative_noise[0]
         ratios[0] = (errors / noise + _NOISE_RIDGE) / (seen + _NOISE_RIDGE)
 
-    if prior.loadings is not None and prior.shares_directions:
-        means, loadings = _share_directions(means, loadings, counts)
     loadings = np.ascontiguousarray(loadings)
     model = Gaussians(means=means, loadings=loadings, noise=noise, relative_noise=ratios)
     return Estimate(model, counts, totals.sizes)
@@ -199,21 +196,3 @@ def _loading_variances(counts: Floats, prior: Prior) -> Floats:
     """The variance of one loading, over the noise."""
     rows = counts.sum(axis=0, keepdims=True) if prior.loadings is None else counts
     return prior.parameter_variance / (rows + prior.ridge)
-
-
-def _share_directions(means: Floats, loadings: Floats, counts: Floats) -> tuple[Floats, Floats]:
-    """Shrink the part of each component's vectors that lies outside the leading span of all."""
-    c, p, k = loadings.shape
-    n_shared = k + 10
-    if n_shared >= min(p, c * (k + 1)):
-        return means, loadings
-    stacked = np.concatenate([loadings.transpose(1, 0, 2), means.T[..., np.newaxis]], axis=2)
-    stacked = stacked.reshape(p, -1)
-    tall = stacked if p >= stacked.shape[1] else stacked.T.copy()
-    values, vectors = gram_eigh(tall)
-    kept = values**2 / (values**2 + values[n_shared] ** 2 + 1e-300)
-    shared = product(tall, product(vectors * kept, vectors.T))
-    shared = (shared if tall is stacked else shared.T).reshape(p, c, k + 1)
-    trust = (counts / (counts + _SHARING_RIDGE)).T[..., np.newaxis]
-    both = (shared + trust * (stacked.reshape(p, c, k + 1) - shared)).transpose(1, 0, 2)
-    return both[..., k].copy(), both[..., :k].copy()

@@ -45,7 +45,9 @@ def manhattan_distances(A: Floats, B: Floats) -> Floats:
     if A.shape[1] != B.shape[1]:
         raise ValueError(f"rows of {A.shape[1]} columns met rows of {B.shape[1]}")
     out = np.empty((len(A), len(B)), np.float32)
-    _manhattan(task_count(out.size * A.shape[1] / 8), plain(A, np.float32), plain(B.T, np.float32), out)
+    _manhattan(
+        task_count(out.size * A.shape[1] / 8), plain(A, np.float32), plain(B.T, np.float32), out
+    )
     return out
 
 

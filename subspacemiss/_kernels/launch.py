@@ -42,8 +42,7 @@ if hasattr(os, "register_at_fork"):
 @contextmanager
 def threads(workers: int | None) -> Iterator[None]:
     """Let the kernels that this thread launches use `workers` threads; None is Numba's count."""
-    check_count("workers", workers)
-    token = _workers.set(workers)
+    token = _workers.set(check_count("workers", workers))
     try:
         yield
     finally:

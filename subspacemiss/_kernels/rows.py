@@ -97,11 +97,10 @@ class Rows:
         return Rows(indptr - indptr[0], self.cols[entries], self.values[entries], self.width)
 
     def take(self, rows: Ints) -> "Rows":
-        counts = self.counts[rows]
-        indptr = offsets(counts)
-        entries = np.repeat(self.indptr[rows] - indptr[:-1], counts)
-        entries += np.arange(indptr[-1])
-        return Rows(indptr, self.cols[entries], self.values[entries], self.width)
+        starts = self.indptr[:-1][rows]
+        out = _empty(offsets(self.indptr[1:][rows] - starts), self.width)
+        _take(task_count(len(out.cols) // 2), self.csr, starts, out.csr)
+        return out
 
     def keep(self, kept: Bools) -> "Rows":
         """The same rows, with only the entries that `kept` marks."""
@@ -257,6 +256,15 @@ def _digests(task: int, tasks: int, X: CSR, out: Array) -> None:
             mixed = (np.uint64(X.cols[at]) << np.uint64(32) | bits) * np.uint64(0x9E3779B97F4A7C15)
             mixed = (mixed ^ mixed >> np.uint64(32)) * np.uint64(0x9E3779B97F4A7C15)
             out[i] += mixed ^ mixed >> np.uint64(29)
+
+
+@Kernel
+def _take(task: int, tasks: int, X: CSR, starts: Ints, out: CSR) -> None:
+    for i in range(*share(len(starts), task, tasks)):
+        cols, values = entries_of(out, i)
+        for t in range(len(cols)):
+            at = np.uintp(starts[i] + t)
+            cols[t], values[t] = X.cols[at], X.values[at]
 
 
 @Kernel

@@ -209,15 +209,18 @@ def add_trees(task: int, tasks: int, bins: Array, trees: Trees, room: Array, out
                 _answer(column, trees.tests[tree, level], level, leaves)
                 _answer(column, unknown_test, level, unknown)
             values, covers = trees.values[tree], trees.covers[tree]
-            for i in range(last - first):
-                for k in range(out.shape[1]):
-                    out[first + i, k] += _mean(values, covers, leaves[i], np.intp(unknown[i]), k)
+            for k in range(out.shape[1]):
+                mean = 0.0
+                for i in range(last - first):
+                    if not unknown[i]:
+                        mean = values[leaves[i], k]
+                    elif not i or unknown[i] != unknown[i - 1] or leaves[i] != leaves[i - 1]:
+                        mean = _mean(values, covers, leaves[i], np.intp(unknown[i]), k)
+                    out[np.uintp(first + i), k] += mean
 
 
 @helper
 def _mean(values: Floats, covers: Floats, leaf: int, unknown: int, k: int) -> float:
-    if not unknown:
-        return values[leaf, k]
     sums, rows, answers = 0.0, 1e-9, unknown
     while True:  # Over every subset of the unknown bits
         at = np.uintp(leaf | answers)

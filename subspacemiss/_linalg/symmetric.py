@@ -1,6 +1,7 @@
-"""All eigenpairs of a symmetric matrix."""
+"""All eigenpairs of a symmetric matrix.
 
-import os
+LAPACK is no slower by itself, but its threads spin after it returns and hold up the next kernels.
+"""
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from .._types import Floats
 from .products import transposed_product
 
 # From this size on, LAPACK's blocking gains more than its threads cost.
-_LAPACK_SIZE = int(os.environ.get("LS", 500))
+_LAPACK_SIZE = 400
 
 
 def eigh(matrix: Floats) -> tuple[Floats, Floats]:

@@ -39,9 +39,10 @@ def _from_version_1(kind: str, old: Tree) -> Tree:
     """Fields that are left over are ignored."""
     names = {"n_features": old["n_features"], "names": old["feature_names"]}
     old["schema"] = _record("schema", **names, positions=[], kinds=[], levels=[])
+    old["limits"] = None
     if kind == "RNSCModel":
         by_class = {name: list(old[name].values()) for name in ("bases", "eigenvalues")}
-        return old | _record("rnsc", **by_class, delta=None, normalize=None, limits=None)
+        return old | _record("rnsc", **by_class, delta=None, normalize=None)
     old["column_map"] = _column_map(old["center"], old["scale"], old["reach"])
     if kind == "Completion":
         return old | _record("completion", floor=np.full(len(old["center"]), -np.inf))

@@ -7,6 +7,7 @@ import numpy as np
 from .._cached import cached
 from .._columns.maps import ColumnMap
 from .._columns.quantiles import SortedColumns
+from .._data.table import RowsTable
 from .._kernels.rows import Rows
 from .._kernels.trees import GAP, UNKNOWN
 from .._record import Record, shaped
@@ -56,7 +57,10 @@ class Bins(Record, tag="bins"):
 
     def apply(self, rows: Rows) -> Array:
         """(columns, rows) bytes. A NaN entry is unknown."""
-        rows = rows.select(self.columns)
+        blocks = RowsTable(rows).blocks(8 * len(rows.cols) // max(len(rows), 1))
+        return np.hstack([self._apply(block.select(self.columns)) for _, block in blocks])
+
+    def _apply(self, rows: Rows) -> Array:
         bins, sizes = self._map.apply(rows).values, self.sizes.take(rows.cols)
         is_known = ~np.isnan(rows.values) & (self.is_ordered.take(rows.cols) | (bins < sizes))
         bins = np.where(is_known, np.minimum(bins, sizes - 1), UNKNOWN).astype(np.uint8)

@@ -103,7 +103,7 @@ def calibrate(
             knots[sizes[-1]] = thinner
 
     if len(sizes) > 1 and min(totals) > 0 and sizes[-1] < 0.9 * sizes[0]:
-        slope = np.clip(np.polyfit(np.log(sizes), np.log(totals), 1)[0] + 0.0, -1, 0)
+        slope = np.clip(np.polyfit(np.log(sizes), np.log(totals), 1)[0], -1, 0)
         for size in high * 2.0 ** np.arange(1, np.log2(2 * blocks[0].width / high)):
             knots[size] = np.append(weights[:-1] * (size / high) ** slope, weights[-1])
     entries = np.array(sorted(knots))

@@ -34,7 +34,7 @@ class Sample:
 
     def __init__(self, training: Training, rng: np.random.Generator) -> None:
         table, labels, entries, _ = training
-        self.table, self.all_labels, self.entries, self.rng = table, labels, entries, rng
+        self.training, self.table, self.all_labels, self.rng = training, table, labels, rng
         row_entries, n = entries[labels.codes >= 0].mean(), labels.counts.sum()
         self.size = int(np.clip(_SAMPLE_ENTRIES / row_entries, _LEAST_SAMPLE_ROWS, _SAMPLE_ROWS))
         self.fitted_labels, aside = labels, None

@@ -16,7 +16,7 @@ from ..._kernels.rows import Rows
 from ..._linalg.products import product
 from ..._record import Record, shaped
 from ..._types import Floats
-from ..gaussian_search import affordable_rank, best_units
+from ..gaussian_search import affordable_rank, race_units
 from ..study import RAW, Scorer, Study, Trial
 from . import patterns
 
@@ -26,7 +26,7 @@ _MOST_ROWS, _CELLS = 1000, 4_000_000
 _BANDWIDTH = 0.5
 _RIDGES = (0.1, 1.0)
 # The fill's prior and its steps of EM.
-_FILL_PRIOR, _FILL_STEPS = Prior(5.0, noise_by_column=False), 4
+_FILL_PRIOR, _FILL_STEPS = Prior(5.0, noise_by_column=True), 4
 
 
 class Embedding(Record, tag="embedding"):
@@ -45,7 +45,9 @@ class Embedding(Record, tag="embedding"):
         if not self.gap_length:
             return filled.astype(np.float32)
         gaps = rows.with_values(np.isnan(rows.values) * self.gap_rates.take(rows.cols))
-        return np.hstack([filled, self.gap_length * gaps.put(np.ones(rows.shape))], dtype=np.float32)
+        return np.hstack(
+            [filled, self.gap_length * gaps.put(np.ones(rows.shape))], dtype=np.float32
+        )
 
     @property
     def width(self) -> int:
@@ -76,7 +78,11 @@ class KernelRidge(Scorer, tag="kernel-ridge"):
 def trials(study: Study) -> list[Trial]:
     sample = study.sample
     n = len(sample.rows)
-    if n > _MOST_ROWS or n * study.width > _CELLS or not (sample.is_everything and sample.is_judged):
+    if (
+        n > _MOST_ROWS
+        or n * study.width > _CELLS
+        or not (sample.is_everything and sample.is_judged)
+    ):
         return []
     embedding = _embedding(study)
     points = embedding.apply(sample.rows)
@@ -95,18 +101,26 @@ def trials(study: Study) -> list[Trial]:
         weights = product(inverse, targets).copy()
         # Leaving rows out is a low-rank change of the inverse, which turns their weights to zero.
         folds = [
-            weights - product(inverse[:, out], np.linalg.solve(inverse[np.ix_(out, out)], weights[out]))
+            weights
+            - product(inverse[:, out], np.linalg.solve(inverse[np.ix_(out, out)], weights[out]))
             for out, _ in sample.splits
         ]
-        scores = [product(kernel[held], w) for (_, held), w in zip(sample.splits, folds, strict=True)]
+        scores = [
+            product(kernel[held], w) for (_, held), w in zip(sample.splits, folds, strict=True)
+        ]
         final = scorer(weights)
-        found.append(study.judge(RAW, list(map(scorer, folds)), lambda f=final: f, scores, ridge=ridge))
+        found.append(
+            study.judge(RAW, list(map(scorer, folds)), lambda f=final: f, scores, ridge=ridge)
+        )
     return found
 
 
 def _embedding(study: Study) -> Embedding:
-    """It sees no label, so one serves every fold."""
-    units, raw = study.shared(best_units), study.sample.rows
+    """It sees no label, so one serves every fold.
+
+    It takes the second best units if they are close, since a blend gains by variety.
+    """
+    units, raw = study.shared(race_units)[:2][-1], study.sample.rows
     rows, codes = study.rows(units), np.zeros(len(raw), np.int32)
     start = first_guess(rows, codes, 1, affordable_rank(study), study.rng)
     return Embedding(

@@ -9,31 +9,43 @@ from ..._density.clustering import k_means
 from ..._density.em import Estimate, Prior, soft_assignments
 from ..._kernels.rows import Rows
 from ..._linalg.products import product
-from ..._types import Floats, Ints
+from ..._linalg.subspaces import packed_size
+from ..._types import Ints
 from ..class_gaussians import Stage, fold_rows, log_shares
 from ..study import Study, Trial, best
 from .gaussians import per_class
 
-_RANK, _RIDGE, _STEPS = 16, 20.0, 3
-# A class is cut into so many components, while those keep so many rows on average.
-_COUNTS, _LEAST_ROWS = (2, 4), 150
-# They cannot catch up if one Gaussian for each class has this many times the least loss.
-_HOPELESS = 1.1
+_RANK, _RIDGE, _STEPS = 16, 20.0, 2
+# A class is cut into as many components as keep so many rows on average, up to a limit.
+_LEAST_ROWS, _MOST_COMPONENTS = 180, 10
+# An EM step's sums may have so many numbers.
+_SUM_CELLS = 12_000_000
 
 
 def trials(study: Study) -> list[Trial]:
     singles, stage = per_class(study)
-    if best(singles).loss > _HOPELESS * study.least_loss:
+    if not study.is_promising(best(singles)):
         return []
-    folds, found = study.shared(fold_rows, stage.units), []
-    for count in _COUNTS:
-        if len(folds[0][0]) < _LEAST_ROWS * count * study.n_classes:
-            break
-        parts = zip(stage.estimates, folds, strict=True)
-        starts, priors = zip(*(_split(e, *fold, count, study.rng) for e, fold in parts), strict=True)
-        mixture = Stage(study, stage.units, starts, priors, partial(_within_class, count), _STEPS)
-        found.append(mixture.judge(2.0, components=count))
-    return found
+    count = _count(study, len(study.sample.kept[0]))
+    if count < 2:
+        return []
+    trial = _mixture(stage, count, _STEPS).judge(1.0, components=count)
+    # Validation will calibrate the final model afresh, so that may have as many as all rows allow.
+    if study.sample.validation and (most := _count(study, study.sample.table.n_rows)) > count:
+        return [trial._replace(refit=lambda: _mixture(stage, most, 1).final_scorer(1.0))]
+    return [trial]
+
+
+def _count(study: Study, n_rows: int) -> int:
+    room = _SUM_CELLS // (study.n_classes * study.width * packed_size(_RANK))
+    return min(n_rows // (_LEAST_ROWS * study.n_classes), _MOST_COMPONENTS, room)
+
+
+def _mixture(stage: Stage, count: int, steps: int) -> Stage:
+    study = stage.study
+    folds = zip(stage.estimates, study.shared(fold_rows, stage.units), strict=True)
+    starts, priors = zip(*(_split(e, *fold, count, study.rng) for e, fold in folds), strict=True)
+    return Stage(study, stage.units, starts, priors, partial(_within_class, count), steps)
 
 
 def _split(
@@ -49,15 +61,9 @@ def _split(
         lengths = np.linalg.norm(W, axis=0) + 1e-9
         centres = k_means(factors[codes == code] * lengths, count, rng) / lengths
         moved[code * count : (code + 1) * count] += product(centres, W.T)
-    model = replace(model, means=moved, loadings=0.8 * loadings)
+    model = replace(model, means=moved, loadings=loadings)
     counts, sizes = (np.repeat(total, count, axis=0) / count for total in estimate[1:])
-    return Estimate(model, counts, sizes), Prior(
-        _RIDGE,
-        loadings,
-        means,
-        noise_by_column=False,
-        shares_directions=True,
-    )
+    return Estimate(model, counts, sizes), Prior(_RIDGE, loadings, means)
 
 
 def _within_class(count: int, estimate: Estimate, block: Rows, codes: Ints) -> tuple[Rows, Rows]:

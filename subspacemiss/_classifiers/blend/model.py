@@ -19,10 +19,10 @@ from ..._tuning.sample import Sample
 from ..._tuning.training import Training
 from ..._types import Floats, Ints, Seed
 from ..base import Classifier, common_fields
-from ..study import RAW, Scorer, Study, Trial, best
 from ..gaussian_search import best_units
+from ..study import RAW, Scorer, Study, Trial, best
 from .scores import SCORES
-from .weights import evidence, floor_for, fit_weights, nested_predictions
+from .weights import evidence, fit_weights, floor_for, nested_predictions
 
 
 class Term(Record, tag="term"):
@@ -160,9 +160,7 @@ def fit(
         trials = [(name, trial) for name, score in SCORES.items() for trial in study.shared(score)]
         families: dict[tuple[Any, ...], list[Trial]] = {}
         for name, trial in trials:
-            families.setdefault((name, trial.setting.get("components")), []).append(
-                trial
-            )
+            families.setdefault((name, trial.setting.get("components")), []).append(trial)
         terms, calibration, holdout, predicted = _blend(study, families)
 
     c = study.n_classes
@@ -172,7 +170,8 @@ def fit(
         validation=curve(settings, [trial.verdict for _, trial in trials])
         if sample.is_judged
         else None,
-        units=study.shared(best_units),
+        units=best_units(study),
+        limits=study.limits,
         indicators=study.indicators,
         maps={term.units: study.maps[term.units] for term in terms if term.units != RAW},
         terms=tuple(terms),
@@ -194,7 +193,11 @@ def _blend(
 
     def weigh(found: list[Any]) -> Floats:
         return fit_weights(
-            [evidence(v.scores, v.inverse_temperature, holdout.log_prior, floor_for(holdout)) for v in found], holdout
+            [
+                evidence(v.scores, v.inverse_temperature, holdout.log_prior, floor_for(holdout))
+                for v in found
+            ],
+            holdout,
         )
 
     found = [trial.verdict for trial in chosen]
@@ -222,7 +225,8 @@ def _blend(
                     [s.scores(v[chosen[m].units]) for s, v in zip(scorers[m], views, strict=True)]
                 ),
                 found[m].inverse_temperature,
-                holdout.log_prior, floor_for(holdout),
+                holdout.log_prior,
+                floor_for(holdout),
             )
             for m in used
         ]

@@ -14,7 +14,7 @@ from ..._linalg.subspaces import packed_size
 from ..._record import shaped
 from ..._types import Floats, Ints
 from ..class_gaussians import Stage, with_unseen_columns
-from ..study import Scorer, Study, Trial
+from ..study import Scorer, Study, Trial, best
 from .gaussians import per_class
 
 # The neighbours are held densely, in at most this many cells.
@@ -64,9 +64,7 @@ def trials(study: Study) -> list[Trial]:
     if _CELLS // study.width < 2 * study.n_classes:
         return []
     stage = per_class(study).stage
-    fills = [
-        _fill(stage, *fold) for fold in zip(study.sample.kept, stage.estimates, strict=True)
-    ]
+    fills = [_fill(stage, *fold) for fold in zip(study.sample.kept, stage.estimates, strict=True)]
     found: list[Trial] = []
     for adaptation in (0.0, 1.0):
         least = np.inf
@@ -78,6 +76,8 @@ def trials(study: Study) -> list[Trial]:
             scores = [replace(scorer).scores(rows) for scorer, rows in held_out]
             refit = partial(_refit, stage, kernel)
             found.append(study.judge(stage.units, scorers, refit, scores, **kernel))
+            if found[-1].loss > least and not study.is_promising(best(found)):
+                return found
             if found[-1].loss > least:
                 break
             least = found[-1].loss
@@ -86,7 +86,9 @@ def trials(study: Study) -> list[Trial]:
 
 def _refit(stage: Stage, kernel: dict[str, float]) -> Neighbours:
     everything = np.arange(len(stage.study.sample.rows))
-    return replace(_fill(stage, everything, stage.final), **kernel)
+    # A single fold means many rows, and then its Gaussians fill as well as the final ones.
+    estimate = stage.final if len(stage.estimates) > 1 else stage.estimates[0]
+    return replace(_fill(stage, everything, estimate), **kernel)
 
 
 def _fill(stage: Stage, which: Ints, estimate: Estimate) -> Neighbours:

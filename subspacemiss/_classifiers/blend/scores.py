@@ -13,12 +13,12 @@ class Score(Protocol):
 
 #: They are tried in this order, so a later one can give up once it is far behind.
 SCORES: dict[str, Score] = {
-    "pooled": gaussians.pooled_trials,
     "per-class": gaussians.per_class_trials,
+    "pooled": gaussians.pooled_trials,
     "vertex": vertex.trials,
-    "neighbours": neighbours.trials,
     "patterns": patterns.trials,
     "trees": trees.trials,
     "mixtures": mixtures.trials,
+    "neighbours": neighbours.trials,
     "kernel": kernel.trials,
 }

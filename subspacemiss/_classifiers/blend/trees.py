@@ -4,11 +4,13 @@ from functools import partial
 
 import numpy as np
 
+from ..._data.table import RowsTable
 from ..._kernels.rows import Rows
 from ..._progress import tick
 from ..._trees.bins import Bins
 from ..._trees.boosting import Booster, Forest, Settings
-from ..._tuning.folds import stratified_sample
+from ..._tuning.clusters import find_clusters
+from ..._tuning.folds import split, stratified_sample
 from ..._tuning.likelihood import log_loss, log_prior
 from ..._types import Array, Floats, Ints
 from ..class_gaussians import never_observed
@@ -16,7 +18,15 @@ from ..study import RAW, Scorer, Study, Trial
 
 # The trees hold their rows densely, in at most so many cells, and take only so many classes.
 _CELLS, _MOST_CLASSES, _LEAST_OBSERVED = 8_000_000, 30, 0.02
-_ROUNDS_PER_STAGE, _MOST_STAGES, _PATIENCE = 20, 60, 2
+# A table beyond the sample gives so many cells to so many forests, each stopped by one row in so many.
+_REFIT_CELLS, _MEMBERS, _STRIDE = 3_000_000, 4, 20
+_ROUNDS_PER_STAGE, _MOST_STAGES, _PATIENCE = 21, 60, 2
+# A leaf has about so many rows, within these depths. A level chooses among the first share of the
+# columns, which guards against overfitting, or among the second if there are so many rows.
+_LEAF_ROWS, _DEPTHS, _COLUMN_SHARES, _MANY_ROWS = 20, (3, 6), (0.35, 0.6), 5000
+_RATE, _RIDGE, _NOISE = 0.1, 1.0, 0.5
+# Rounds of so many additions take longer steps, so that it soon shows whether trees can win.
+_COSTLY_ROUND = 5e6
 # They are dropped if so many more stages at the latest pace would leave so many times the least loss.
 _HORIZON, _HOPELESS = 4, 1.3
 
@@ -56,7 +66,7 @@ def trials(study: Study) -> list[Trial]:
     if not len(columns):
         return []
     bins = Bins.of(rows, columns, study.indicators.level_counts, _bin_count(n))
-    folds = [(part.left_out, part.held) for part in sample.splits]
+    folds = [part.left_out for part in sample.splits]
     forests = _boost(study, bins, bins.apply(rows), codes, folds, _HOPELESS * study.least_loss)
     if not forests:
         return []
@@ -68,18 +78,17 @@ def trials(study: Study) -> list[Trial]:
 def _refit(study: Study, bins: Bins, forests: list[Forest]) -> BoostedTrees:
     """The folds' mean, unless there are rows that they have not seen."""
     sample = study.sample
-    if not sample.is_everything or len(forests) < 2:
-        picked = stratified_sample(
-            sample.fitted_labels, _CELLS // sample.table.n_features, study.rng
-        )
-        bins = Bins.of(
-            sample.rows, bins.columns, study.indicators.level_counts, _bin_count(len(picked))
-        )
-        cells = bins.apply(sample.table.take(picked))
-        order = study.rng.permutation(len(picked))
-        size = min(len(order) // 10, 2000)
-        folds = [(part, part) for part in (order[:size], order[size : 2 * size])]
-        forests = _boost(study, bins, cells, sample.fitted_labels.codes[picked], folds, np.inf)
+    if not sample.is_everything:
+        size = max(_REFIT_CELLS // sample.table.n_features, sample.size)
+        picked = stratified_sample(sample.fitted_labels, size, study.rng)
+        rows = sample.table.take(picked)
+        training = sample.training.part(picked, RowsTable(rows))
+        clusters = find_clusters(training)
+        enough = max(len(np.unique(clusters)) * _MEMBERS // _STRIDE, 1)
+        folds = split(training.labels, clusters, _STRIDE, enough, study.rng)[:_MEMBERS]
+        bins = Bins.of(rows, bins.columns, study.indicators.level_counts, _bin_count(len(rows)))
+        left_out = [part.left_out for part in folds]
+        forests = _boost(study, bins, bins.apply(rows), training.labels.codes, left_out, np.inf)
     return BoostedTrees(bins=bins, forest=Forest.mean(forests))
 
 
@@ -88,7 +97,7 @@ def _boost(
     bins: Bins,
     cells: Array,
     codes: Ints,
-    folds: list[tuple[Ints, Ints]],
+    folds: list[Ints],
     limit: float,
 ) -> list[Forest]:
     """A forest for each fold, stopped where their held-out loss is least; none if it is hopeless."""
@@ -96,20 +105,17 @@ def _boost(
     targets, start = np.eye(c)[codes], log_prior(np.bincount(codes, minlength=c))
     if c == 2:
         targets, start = targets[:, 1:], start[1:] - start[0]
-    settings = Settings(
-        depth=int(np.clip(np.log2(n / 20), 3, 6)),
-        rate=0.1,
-        ridge=1.0,
-        candidates=int(np.ceil(min(0.35 * p, 3 * np.sqrt(p)))),
-        noise=0.5,
-    )
-    booster = Booster(bins, cells, targets, start, [f[0] for f in folds], settings, study.rng)
-    truth = codes[np.concatenate([held for _, held in folds])]
+    depth = int(np.clip(np.log2(n / _LEAF_ROWS), *_DEPTHS))
+    candidates = int(np.ceil(min(_COLUMN_SHARES[n > _MANY_ROWS] * p, 3 * np.sqrt(p))))
+    haste = 3 if len(folds) * targets.size * depth * candidates > _COSTLY_ROUND else 1
+    settings = Settings(depth, haste * _RATE, _RIDGE, candidates, _NOISE)
+    booster = Booster(bins, cells, targets, start, folds, settings, study.rng)
+    truth = codes[np.concatenate(folds)]
     losses = [log_loss(_per_class(np.tile(start, (len(truth), 1))), truth).mean()]
     while len(losses) <= min(_MOST_STAGES, np.argmin(losses) + _PATIENCE):
-        booster.grow(_ROUNDS_PER_STAGE)
+        booster.grow(_ROUNDS_PER_STAGE // haste)
         logits = np.vstack(
-            [member[held] for member, (_, held) in zip(booster.logits, folds, strict=True)]
+            [member[held] for member, held in zip(booster.logits, folds, strict=True)]
         )
         losses.append(log_loss(_per_class(logits), truth).mean())
         tick()

@@ -18,14 +18,13 @@ from ..._linalg.subspaces import Subspaces, ridge_coefficients
 from ..._linalg.symmetric import gram_eigh
 from ..._record import shaped
 from ..._types import Floats, Ints
-from ..study import Scorer, Study, Trial
 from ..gaussian_search import best_units
+from ..study import Scorer, Study, Trial
 
 # A rough completion serves as well as an exact one, so it need not converge.
 _PENALTY_SHARE, _TOLERANCE, _MAX_ITER = 0.05, 1e-3, 100
-# Completing a matrix costs its entries times its shorter side, so that side has a limit. Unlabelled
-# rows may take the matrix past it, and the rank is then capped.
-_LONGEST_SHORT_SIDE, _CAPPED_RANK = 320, 160
+# With more rows than this the score adds nothing to the Gaussians'. A solve costs the rank's square.
+_MOST_ROWS, _MAX_RANK = 320, 128
 # As shares of the rows' mean squared length.
 _RIDGES = (0.03, 0.3, 3.0)
 
@@ -50,9 +49,9 @@ class Vertex(Scorer, tag="vertex"):
 
 
 def trials(study: Study) -> list[Trial]:
-    if len(study.sample.rows) > _LONGEST_SHORT_SIDE:
+    if len(study.sample.rows) > _MOST_ROWS:
         return []
-    sample, units = study.sample, study.shared(best_units)
+    sample, units = study.sample, best_units(study)
     loadings, spreads = _complete(study, units)
     factors, codes = ridge_coefficients(study.rows(units), loadings), sample.labels.codes
     fit = partial(_regress, loadings, spreads, study.n_classes)
@@ -73,12 +72,11 @@ def trials(study: Study) -> list[Trial]:
 def _complete(study: Study, units: str) -> tuple[Floats, Floats]:
     """The loadings of the sample and some unlabelled rows, and the roots of the singular values."""
     sample, rows = study.sample, study.rows(units)
-    unlabelled = np.flatnonzero((sample.all_labels.codes < 0) & (sample.entries > 0))
+    unlabelled = np.flatnonzero((sample.all_labels.codes < 0) & (sample.training.entries > 0))
     if len(unlabelled) and len(rows) < sample.size:
         extra = np.sort(study.rng.permutation(unlabelled)[: sample.size - len(rows)])
         rows = stack([rows, study.converter(units)(sample.table.take(extra))])
-    max_rank = _CAPPED_RANK if min(rows.shape) > _LONGEST_SHORT_SIDE else _LONGEST_SHORT_SIDE
-    solver = Solver(rows, study.rng, max_rank)
+    solver = Solver(rows, study.rng, _MAX_RANK)
     penalty = _PENALTY_SHARE * solver.largest_penalty or 1.0
     z = solver.solve(penalty, _TOLERANCE, _MAX_ITER).z
     return Correction().loadings(z, penalty), np.sqrt(z.s)

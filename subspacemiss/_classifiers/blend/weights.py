@@ -54,7 +54,12 @@ def nested_predictions(
         for family in families:
             scores = min(family, key=lambda verdict: verdict.losses[inner].sum()).scores
             terms.append(
-                evidence(scores, known.inverse_temperature(scores[inner]), known.log_prior, floor_for(holdout))
+                evidence(
+                    scores,
+                    known.inverse_temperature(scores[inner]),
+                    known.log_prior,
+                    floor_for(holdout),
+                )
             )
         *weights, prior_weight = fit_weights([term[inner] for term in terms], known)
         logits = sum(w * term[outer] for w, term in zip(weights, terms, strict=True))

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._columns.maps import ColumnMap
+from ..._columns.maps import Range
 from ..._data.labels import UNLABELLED, Labels
 from ..._data.table import BYTES_PER_ENTRY, Table
 from ..._kernels.columns import add_column_sums
@@ -26,10 +26,10 @@ class Estimator(NamedTuple):
     rank: int
     delta: float | None
     normalize: bool
-    limits: ColumnMap | None = None
+    limits: Range | None = None
 
     def prepare(self, rows: Rows) -> Rows:
-        rows = self.limits.apply(rows) if self.limits else rows
+        rows = self.limits.clip(rows) if self.limits else rows
         return _unit_rows(rows) if self.normalize else rows
 
 

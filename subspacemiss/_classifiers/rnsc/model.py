@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ..._cached import cached
-from ..._columns.maps import ColumnMap
+from ..._columns.maps import Range
 from ..._columns.quantiles import SortedColumns
 from ..._columns.schema import Schema, read_numbers
 from ..._columns.statistics import find_limits
@@ -66,8 +66,6 @@ class RNSCModel(Classifier, tag="rnsc"):
     #: and `rates` holds the `delta` if one was given.
     delta: float | None = None
     normalize: bool | None = None
-    #: Where a tuned model clips the columns, for `predict`.
-    limits: ColumnMap | None
 
     _has_probabilities: ClassVar[bool] = False
 
@@ -119,8 +117,6 @@ class RNSCModel(Classifier, tag="rnsc"):
         super()._check()
         if [len(values) - 1 for values in self.eigenvalues] != [b.shape[1] for b in self.bases]:
             raise ValueError("the eigenvalues do not match the bases")
-        if self.limits and len(self.limits.low) != self.n_features:
-            raise ValueError("the limits do not match the features")
         if not self.schedule.size or self.schedule.min() < 0:
             raise ValueError("the schedule of directions is empty or negative")
 
@@ -166,7 +162,7 @@ def fit_rnsc(
     >>> sm.fit_rnsc(X, [0, 0, 1, 1], rank=1)
     RNSCModel(n_classes=2, n_features=3, rank=1)
     """
-    check_count("rank", rank)
+    rank = check_count("rank", rank)
     check_positive("delta", delta, at_most=1)
     generator = np.random.default_rng(rng)
     with threads(workers), progress_bar(progress, "fit_rnsc"):
@@ -259,8 +255,7 @@ def _fit_tuned(
     rows = table.take(ascending)
     limits = find_limits(table, SortedColumns.of(rows), labels.codes)
     limits.warn_of_outliers(table.column)
-    clip = ColumnMap.of(table.n_features, low=limits.low, high=limits.high)
-    estimator, rows = estimator._replace(limits=clip), clip.apply(rows)
+    estimator, rows = estimator._replace(limits=limits.range), limits.range.clip(rows)
 
     folds = []
     for part in splits:
@@ -273,9 +268,9 @@ def _fit_tuned(
     return replace(model, validation=curve, schedule=schedule)
 
 
-def _clipped(block: Rows, limits: ColumnMap) -> Rows:
+def _clipped(block: Rows, limits: Range) -> Rows:
     """A subspace cannot tell a row from its multiples, so a row is scaled to fit before it is cut."""
-    clipped = limits.apply(block)
+    clipped = limits.clip(block)
     beyond = np.flatnonzero(block.sums((clipped.values != block.values).astype(np.intp)) > 1)
     factors = np.ones(len(block))
     for i in beyond:
@@ -287,4 +282,4 @@ def _clipped(block: Rows, limits: ColumnMap) -> Rows:
             factors[i] = median
     if (factors == 1).all():
         return clipped
-    return limits.apply(block.with_values(block.values * np.repeat(factors, block.counts)))
+    return limits.clip(block.with_values(block.values * np.repeat(factors, block.counts)))
