@@ -1,7 +1,8 @@
 """Classify samples, and complete matrices, when much of the data is missing."""
 
 from ._classifiers.base import predict, predict_proba
-from ._classifiers.blend.model import Model, fit
+from ._classifiers.blend.fitting import fit
+from ._classifiers.blend.model import Model
 from ._classifiers.explanation import explain
 from ._classifiers.mcda import MCDAModel, fit_mcda
 from ._classifiers.ppca import PPCAModel, fit_ppca

@@ -12,7 +12,7 @@ def check_count(name: str, value: Count) -> Count:
         isinstance(value, bool) or not isinstance(value, Integral) or int(value) < 1
     ):
         raise ValueError(f"{name} must be a positive integer, got {value!r}")
-    return value and int(value)  # type: ignore[return-value]
+    return value and int(value)
 
 
 def check_positive(name: str, value: object, at_most: float = 1e300) -> None:

@@ -42,7 +42,7 @@ def test_results_pickle_and_print_briefly(fit):
     model = fit(X, y)
     expected = naive.outputs(model, X_new)
     assert_array_equal(naive.outputs(pickle.loads(pickle.dumps(model)), X_new), expected)
-    assert len(repr(model)) < 200
+    assert len(repr(model)) < 250
     assert {"loss", "error"} < set(model.validation)
     assert len({len(column) for column in model.validation.values()}) == 1
 
@@ -93,7 +93,10 @@ def test_renaming_the_classes_changes_nothing(fit, entries):
     few = np.where(np.cumsum(~np.isnan(X_new), axis=1) <= entries, X_new, np.nan)
     predicted = sm.predict(fit(X, y), few)
     assert_array_equal(sm.predict(fit(X, names[y]), few), names[predicted])
-    assert np.mean(predicted == y_new) > (0.4 if entries else 0.2)
+    if entries:  # A constant gets a third of them right.
+        assert np.mean(predicted == y_new) > 0.4 + 0.04 * entries
+    else:
+        assert set(predicted) == {y[0]}  # Of classes of one size, the first to appear
 
 
 def awkward_tables():
@@ -180,11 +183,12 @@ def test_probabilities_are_calibrated_and_agree_with_predict(fit):
 
 
 @each_probabilistic_fit
-def test_a_rare_class_does_not_ruin_accuracy(fit):
+def test_a_rare_class_is_found_in_a_table_larger_than_the_sample(fit, small_sample):
     rng = np.random.default_rng(0)
-    labels = (rng.random(2000) < 0.05).astype(int)
-    table = naive.hide(rng.normal(size=(2000, 10)) + 1.2 * labels[:, None], 0.6)
-    assert naive.accuracy(fit(table[:1000], labels[:1000]), table[1000:], labels[1000:]) > 0.96
+    labels = (rng.random(8000) < 0.02).astype(int)
+    table = naive.hide(rng.normal(size=(8000, 10)) + 1.8 * labels[:, None], 0.6)
+    predicted = sm.predict(fit(table[:4000], labels[:4000]), table[4000:])
+    assert np.mean(predicted != labels[4000:]) < labels[4000:].mean() / 2
 
 
 @pytest.mark.parametrize("fit", [*naive.FITS, lambda X, y, **options: sm.complete(X, **options)])

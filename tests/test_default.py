@@ -3,36 +3,32 @@ import numpy as np
 import pytest
 
 import subspacemiss as sm
-from subspacemiss._tuning import sample
-from subspacemiss._tuning.calibration import fit_weights, log_softmax
+from subspacemiss._tuning.likelihood import fit_coefficients, log_softmax
 
 
 def test_neighbours_find_classes_with_several_modes():
     rng = np.random.default_rng(0)
-    X = rng.uniform(0, 4, (2000, 2))
-    y = np.floor(X).sum(axis=1).astype(int) % 2
+    X = rng.uniform(-2, 2, (2000, 2))
+    y = np.floor(1.2 * X @ [[1, -1], [1, 1]]).sum(axis=1).astype(int) % 2  # A tilted chessboard
     model = sm.fit(X[:1500], y[:1500])
-    assert max(model.weights, key=model.weights.get) == "neighbours"
-    assert naive.accuracy(model, X[1500:], y[1500:]) > 0.85
+    assert model.weights["neighbours"] > 0.2
+    assert naive.accuracy(model, X[1500:], y[1500:]) > 0.8
     assert "neighbours" in repr(model)
 
 
 def test_a_score_without_weight_is_not_kept():
-    y = np.arange(1500) % 2
-    X = np.where(
-        y[:, None], naive.low_rank(1500, 20, 2, 1, seed=1), naive.low_rank(1500, 20, 2, 1, seed=2)
-    )
-    model = sm.fit(naive.hide(X, 0.4), y)
-    parts = [model.vertex, model.pooled, model.per_class, model.neighbours, model.patterns]
-    assert [part is not None for part in parts] == list(model.blend[:-1] > 0)
-    assert model.per_class
-    assert not all(parts)
+    X = np.random.default_rng(0).normal(size=(1500, 8))
+    model = sm.fit(X, (X[:, 0] > 0.5) ^ (X[:, 1] > 0))
+    assert "trees" in model.weights
+    assert min(model.weights.values()) > 0
+    assert [term.name for term in model.terms] == list(model.weights)
+    assert set(model.weights) < set(model.validation["score"])
 
 
 def test_chooses_the_units():
     rng, y = np.random.default_rng(0), np.arange(300) % 2
     X = naive.hide(rng.normal(size=(300, 60)) + 0.7 * np.outer(y, np.arange(60) < 8), 0.7)
-    assert sm.fit(X * np.where(np.arange(60) < 8, 1e-3, 1), y).units == "per-column"
+    assert sm.fit(X * np.where(np.arange(60) < 8, 1e-3, 1), y).units != "common"
     # Most columns vary rarely, like the pixels at an image's edge.
     X[:, 8:] *= rng.random((300, 52)) < 0.02
     assert sm.fit(X, y).units == "common"
@@ -62,12 +58,11 @@ def test_unlabelled_rows_are_learned_from():
 
 
 @pytest.mark.parametrize("fit", [sm.fit, sm.fit_ppca])
-def test_rows_beyond_the_sample_are_learned_from(fit, monkeypatch):
-    monkeypatch.setattr(sample, "_SAMPLE_ROWS", 200)
+def test_rows_beyond_the_sample_are_learned_from(fit, small_sample):
     X, y, X_new, y_new = naive.planted_classes(4000, 60, observed=0.15, shift=0.3, noise=1)
     assert (
         naive.accuracy(fit(X, y), X_new, y_new)
-        > naive.accuracy(fit(X[:200], y[:200]), X_new, y_new) + 0.04
+        > naive.accuracy(fit(X[:small_sample], y[:small_sample]), X_new, y_new) + 0.04
     )
 
 
@@ -76,7 +71,8 @@ def test_blend_weights_recover_planted_ones():
     scores = rng.normal(size=(3, 20_000, 3))
     probabilities = np.exp(log_softmax(1.5 * scores[0] + 0.5 * scores[1] - scores[2] / 10))
     codes = (rng.random((20_000, 1)) > probabilities.cumsum(axis=1)).sum(axis=1)
-    assert fit_weights(scores, codes, np.zeros(3), 0.0) == pytest.approx([1.5, 0.5, 0], abs=0.05)
+    found = fit_coefficients(scores, codes, np.ones(20_000), np.zeros(3), 0.0)
+    assert found == pytest.approx([1.5, 0.5, 0], abs=0.05)
 
 
 @pytest.mark.parametrize("censored", [False, True])

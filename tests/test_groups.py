@@ -7,7 +7,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from numpy.testing import assert_array_equal, assert_equal
+from numpy.testing import assert_equal
 
 import subspacemiss as sm
 from subspacemiss._data.labels import read_groups
@@ -134,7 +134,6 @@ def test_bad_groups_are_refused(fit, groups, error, message):
 
 
 @pytest.mark.parametrize("fit", FITS)
-def test_groups_that_are_the_classes_leave_nothing_to_judge_by(fit):
-    model = fit(X + 3 * y[:, None], y, groups=y)
-    assert model.validation is None
-    assert_array_equal(model.classes, [0, 1])
+def test_groups_that_are_the_classes_are_refused(fit):
+    with pytest.raises(ValueError, match="no group can be held out"):
+        fit(X + 3 * y[:, None], y, groups=y)

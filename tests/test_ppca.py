@@ -12,13 +12,14 @@ def test_probabilities_follow_the_gaussian_density(hole):
     X[hole & (y == 1), :2] = np.nan
     model = sm.fit_ppca(X, y, rank=3)
     g, rows = model.gaussians, (X_new[:20] - model.center) / model.scale
-    assert g.holes.any() == hole
-    covariances = [W @ W.T + np.diag(g.noise + h) for W, h in zip(g.loadings, g.holes, strict=True)]
+    assert (g.relative_noise != 1).any() == hole
+    noises = g.noise * np.broadcast_to(g.relative_noise, g.means.shape)
+    covariances = [W @ W.T + np.diag(d) for W, d in zip(g.loadings, noises, strict=True)]
     logs = [
         [naive.log_density(x, *part) for part in zip(g.means, covariances, strict=True)]
         for x in rows
     ]
-    odds = np.exp(model.sharpness * np.array(logs)) * np.bincount(y)
+    odds = np.exp(model.calibration.logits([np.array(logs)], np.isfinite(rows).sum(axis=1)))
     assert_allclose(
         sm.predict_proba(model, X_new[:20]), odds / odds.sum(axis=1, keepdims=True), atol=1e-6
     )

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from subspacemiss._classifiers.blend import patterns, vertex
+from subspacemiss._classifiers.blend import kernel, patterns, vertex
 from subspacemiss._classifiers.blend.neighbours import Neighbours
+from subspacemiss._classifiers.gaussian_search import best_units
 from subspacemiss._classifiers.study import Study
 from subspacemiss._data.read import as_table
 from subspacemiss._kernels.rows import gather
@@ -64,7 +65,8 @@ def test_prototypes_are_the_rows_moved_toward_their_class(shrinkage):
 def test_the_vertex_score_is_judged_by_regressions_that_never_saw_the_labels(shape, monkeypatch):
     X, y, _, _ = naive.planted_classes(*shape, observed=0.8)
     sample = Sample(Training.read(as_table(X), y, None), np.random.default_rng(0))
-    study, units = Study(sample, np.full(shape[1], -1), use_unlabelled=True), "per-column"
+    study = Study(sample, np.full(shape[1], -1), use_unlabelled=True, ranks=True, clip=True)
+    units = best_units(study)
     loadings, spreads = vertex._complete(study, units)
     monkeypatch.setattr(vertex, "_complete", lambda *_: (loadings, spreads))
     rows, p = study.rows(units), shape[1]
@@ -73,7 +75,7 @@ def test_the_vertex_score_is_judged_by_regressions_that_never_saw_the_labels(sha
     # Up to a constant, these are the rows of the completed matrix.
     fills = (factors * spreads) @ (loadings / np.linalg.norm(loadings, axis=0)).T
 
-    trials = vertex._trials(study, units)
+    trials = vertex.trials(study)
     assert trials
     for trial in trials:
         ridge, expected = trial.setting["ridge"], []
@@ -84,6 +86,25 @@ def test_the_vertex_score_is_judged_by_regressions_that_never_saw_the_labels(sha
         assert_allclose(trial.verdict.scores, np.vstack(expected), atol=1e-8)
         expected = naive.ridge_scores(fills, targets, fills, ridge)
         assert_allclose(trial.refit().scores(rows), expected, atol=1e-8)
+
+
+def test_the_kernel_score_is_judged_by_regressions_that_never_saw_the_labels():
+    X, y, X_new, _ = naive.planted_classes(50, 8)
+    sample = Sample(Training.read(as_table(X), y, None), np.random.default_rng(0))
+    study = Study(sample, np.full(8, -1), use_unlabelled=True, ranks=True, clip=True)
+    targets = np.eye(3)[y] - np.bincount(y) / 50
+    for trial in kernel.trials(study):
+        final, ridge = trial.refit(), trial.setting["ridge"]
+        points = final.embedding.apply(gather(np.vstack([X, X_new]))).astype(float)
+        K = np.exp(-np.abs(points[:, None] - points[:50]).sum(axis=2) / final.bandwidth)
+        folds = [(kept, held) for kept, (_, held) in zip(sample.kept, sample.splits, strict=True)]
+        *held_out, new = (
+            K[rows][:, kept]
+            @ np.linalg.solve(K[kept][:, kept] + ridge * np.eye(len(kept)), targets[kept])
+            for kept, rows in [*folds, (np.arange(50), np.arange(50, 100))]
+        )
+        assert_allclose(trial.verdict.scores, np.vstack(held_out), atol=1e-4)
+        assert_allclose(final.scores(gather(X_new)), new, atol=1e-4)
 
 
 def neighbours(sizes, adaptation=0.0):

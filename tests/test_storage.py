@@ -64,13 +64,13 @@ def round_trip(model, path):
 @cache
 def one_term_blends(n_classes):
     """A model for each score, whether or not tuning would keep it; and rows of every sort."""
-    numbers, labels, _, _ = naive.planted_classes(400 * n_classes, 4, n_classes, observed=0.9)
+    numbers, labels, _, _ = naive.planted_classes(500 * n_classes, 4, n_classes, observed=0.9)
     numbers[(labels == 0) & (numbers[:, 1] > np.nanmedian(numbers[labels == 0, 1])), :2] = np.nan
     frame = pd.DataFrame(numbers, columns=list("abcd"))
     frame["word"] = np.array(["ash", "elm", "oak", None])[(labels + (numbers[:, 2] > 0)) % 4]
     table, schema = read_columns(frame)
     sample = Sample(Training.read(table, labels, None), np.random.default_rng(0))
-    study = Study(sample, schema.level_counts, use_unlabelled=True)
+    study = Study(sample, schema.level_counts, use_unlabelled=True, ranks=True, clip=True)
     model = replace(
         sm.fit(frame[:100], labels[:100]),
         schema=schema,
@@ -79,6 +79,9 @@ def one_term_blends(n_classes):
         calibration=Calibration.constant(np.ones(1), np.zeros(n_classes)),
     )
     blends = {}
+    monkeypatch = pytest.MonkeyPatch()
+    for module in ("vertex", "kernel"):
+        monkeypatch.setattr(f"subspacemiss._classifiers.blend.{module}._MOST_ROWS", len(frame))
     for name, score in SCORES.items():
         study.least_loss = np.inf  # So that no score gives up
         trial = score(study)[-1]
@@ -87,6 +90,7 @@ def one_term_blends(n_classes):
             name=name, units=units, scorer=trial.refit(), inverse_temperature=1.0, weight=1.0
         )
         blends[name] = replace(model, terms=(term,))
+    monkeypatch.undo()
     odd = pd.DataFrame([[1e9, -1e9, 0, None, "yew"], 5 * [None]], columns=frame.columns)
     return blends, pd.concat([frame[:20], odd.astype(frame.dtypes)])
 

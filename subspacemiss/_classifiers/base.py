@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from .._columns.maps import Range
 from .._columns.schema import Schema
 from .._data.labels import Labels
 from .._kernels.launch import threads
@@ -13,7 +14,6 @@ from .._record import shaped
 from .._result import Result
 from .._tuning.likelihood import best_class, log_prior, softmax
 from .._types import Array, Floats, Ints
-from .._columns.maps import Range
 from .extremes import bound_extremes
 from .priors import Shares, read_prior
 
@@ -36,13 +36,17 @@ class Classifier(Result):
         """
         raise NotImplementedError
 
+    def _scores_or_prior(self, block: Rows) -> Floats:
+        scores = self._scores(block)
+        scores[block.without_nan().counts == 0] = log_prior(self.class_counts)
+        return scores
+
     def _decide(self, block: Rows, shift: Floats | float = 0.0) -> Floats:
         """`shift` takes the log prior of the training rows to another."""
         if self.limits and self._has_probabilities:
-            scores = bound_extremes(self._scores, block, self.limits)
+            scores = bound_extremes(self._scores_or_prior, block, self.limits)
         else:
-            scores = self._scores(block)
-        scores[block.without_nan().counts == 0] = log_prior(self.class_counts)
+            scores = self._scores_or_prior(block)
         scores[:, self.class_counts == 0] = -np.inf
         return scores + shift
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from .._tuning.likelihood import log_sum_exp
 from .._types import Array, Bools, Floats, Ints
 from .study import Scorer, Study, Trial
 
+# Of EM, in one stage. More gained nothing on held-out rows.
 _STEPS = 2
 #: The likeliest noise is too small for classifying, so it is multiplied by this unless tuned.
 INFLATION = 2.0
@@ -54,12 +56,11 @@ class Stage:
         starts: Sequence[Estimate],
         priors: Sequence[Prior],
         assign: Assign = by_code,
-        steps: int = _STEPS,
     ) -> None:
         self.study, self.units, self._priors, self._assign = study, units, priors, assign
         folds = zip(study.shared(fold_rows, units), starts, priors, strict=True)
         self.estimates = [
-            run_em(RowsTable(rows), codes, assign, start, prior, steps)
+            run_em(RowsTable(rows), codes, assign, start, prior, _STEPS)
             for (rows, codes), start, prior in folds
         ]
 
@@ -70,19 +71,18 @@ class Stage:
         start, prior = self.estimates[0], self._priors[0]
         if sample.is_everything:
             rows, codes = in_class_order(study, self.units, np.arange(len(sample.rows)))
-            return run_em(RowsTable(rows), codes, assign, start, prior, 2)
+            return run_em(RowsTable(rows), codes, assign, start, prior, _STEPS)
         convert = study.converter(self.units)
-        # A table larger than the sample is costly to read, and its sample's model is already close.
         return run_em(
             sample.table,
             sample.fitted_labels.codes,
             lambda estimate, block, codes: assign(estimate, convert(block), codes),
             start,
             prior,
-            2,
+            _STEPS,
         )
 
-    def judge(self, inflation: float = INFLATION, rank: int | None = None, **more: int) -> Trial:
+    def judge(self, inflation: float = INFLATION, rank: int | None = None, **more: Any) -> Trial:
         """With the noise inflated, and perhaps only the leading axes."""
         return self.study.judge(
             self.units,
@@ -110,17 +110,17 @@ def log_shares(estimate: Estimate, n_classes: int) -> Floats:
     return np.log(sizes / sizes.sum(axis=1, keepdims=True))
 
 
-def never_observed(counts: Array, sizes: Array) -> Bools:
+def never_observed(counts: Array, sizes: Array, least_due: float) -> Bools:
     """Where a class has never observed a column, though at the others' rate it would have."""
     seen, rows = counts > 0, sizes[:, np.newaxis]
     due = rows * counts.sum(axis=0) / np.maximum((rows * seen).sum(axis=0), 1)
-    return ~seen & (due >= _SIGHTINGS_DUE)
+    return ~seen & (due >= least_due)
 
 
 def with_unseen_columns(estimate: Estimate) -> Gaussians:
     """Where a component's mean is unknown, it may be as far off as the others' are."""
     model, counts, sizes = estimate
-    if counts.all() or not (unseen := never_observed(counts, sizes)).any():
+    if counts.all() or not (unseen := never_observed(counts, sizes, _SIGHTINGS_DUE)).any():
         return model
     seen = counts > 0
     spread = (model.means**2 * seen).sum(axis=0) / np.maximum(seen.sum(axis=0) - 1, 1)

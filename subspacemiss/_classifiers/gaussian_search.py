@@ -4,12 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._columns.units import COMMON
 from .._data.table import RowsTable
 from .._density.em import Prior, first_guess
 from .._density.fitting import by_code, run_em
 from .._limits import require_memory
 from .._linalg.subspaces import packed_size
 from .._tuning.folds import by_class, stratified_sample
+from .._tuning.likelihood import last_as_good
 from .._types import Floats
 from .class_gaussians import INFLATION, Stage, fold_rows, with_unseen_columns
 from .study import Study, Trial, best
@@ -20,8 +22,9 @@ _RANK_BOUNDS, _SUM_CELLS = (12, 32), 2**22
 # The ridge on the loadings, stage by stage of one warm-started run.
 _RIDGES = (20.0, 20.0, 5.0)
 _OTHER_INFLATIONS = (1.0, 4.0)
-# The units are compared at this rank, fitted on at most so many rows and judged on at least so many.
+# The units race at this rank, fitted on at most so many rows and judged on at least so many.
 _RACE_RANK, _RACE_ROWS, _RACE_JUDGES = 8, 3000, 400
+# Units within this ratio of the least loss are close.
 _CLOSE = 1.1
 
 
@@ -34,10 +37,13 @@ def best_units(study: Study) -> str:
     return study.shared(race_units)[0]
 
 
+def second_units(study: Study) -> str:
+    """The runner-up if it is close, since a blend gains by variety; otherwise the best."""
+    return study.shared(race_units)[:2][-1]
+
+
 def race_units(study: Study) -> list[str]:
     """The units that do best on a small model, and then any that are close."""
-    if len(study.maps) == 1:
-        return list(study.maps)
     sample, c = study.sample, study.n_classes
     judged = np.cumsum([len(part.held) for part in sample.splits])
     n_folds = min(int(judged.searchsorted(_RACE_JUDGES)) + 1, len(judged))
@@ -48,7 +54,7 @@ def race_units(study: Study) -> list[str]:
     ]
     holdout = sample.holdout.take(np.arange(judged[n_folds - 1]))
 
-    def loss(units: str) -> float:
+    def row_losses(units: str) -> Floats:
         everything = study.maps[units].apply(study.coordinates)
         pooled: list[Floats] = []
         per_class: list[Floats] = []
@@ -60,19 +66,18 @@ def race_units(study: Study) -> list[str]:
             )
             estimate, prior = first_guess(rows, codes, c, rank, study.rng), Prior(_RIDGES[0])
             for scores in (pooled, per_class):
-                estimate = run_em(
-                    RowsTable(rows), codes, by_code, estimate, prior, 1
-                )
+                estimate = run_em(RowsTable(rows), codes, by_code, estimate, prior, steps=1)
                 scores.append(with_unseen_columns(estimate).inflated(INFLATION).log_density(judges))
                 prior = prior._replace(loadings=estimate.gaussians.loadings)
-        return min(holdout.judge(np.vstack(scores)).loss for scores in (pooled, per_class))
+        verdicts = [holdout.judge(np.vstack(scores)) for scores in (pooled, per_class)]
+        return min(verdicts, key=lambda verdict: verdict.loss).losses
 
-    losses = {units: loss(units) for units in study.maps}
-    return [
-        u
-        for u in sorted(losses, key=losses.__getitem__)
-        if losses[u] <= _CLOSE * min(losses.values())
-    ]
+    losses = {units: row_losses(units) for units in study.maps}
+    ranked = sorted(losses, key=lambda units: losses[units].mean())
+    # The columns of a wide table, such as genes, usually share a unit. That settles a tie.
+    if study.is_wide and last_as_good([losses[ranked[0]], losses[COMMON]]):
+        ranked.sort(key=lambda units: units != COMMON)
+    return [u for u in ranked if losses[u].mean() <= _CLOSE * losses[ranked[0]].mean()]
 
 
 def affordable_rank(study: Study) -> int:
@@ -93,8 +98,7 @@ def pooled_stage(study: Study, units: str, rank: int) -> Stage:
         study,
         units,
         guesses,
-        len(guesses) * [Prior(_RIDGES[0], noise_by_column=False)],
-        steps=2,
+        len(guesses) * [Prior(_RIDGES[0])],
     )
 
 
@@ -108,10 +112,7 @@ def search_per_class(study: Study, rank: int) -> Search:
     pooled = stage = study.shared(pooled_stage, best_units(study), rank)
     trials: list[Trial] = []
     for ridge in _RIDGES:
-        priors = [
-            Prior(ridge, estimate.gaussians.loadings, noise_by_column=False)
-            for estimate in pooled.estimates
-        ]
+        priors = [Prior(ridge, estimate.gaussians.loadings) for estimate in pooled.estimates]
         following = Stage(study, stage.units, stage.estimates, priors)
         trials.append(following.judge())
         if best(trials) is not trials[-1]:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._cached import cached
+from .._columns.running import running_columns
 from .._columns.schema import read_numbers
 from .._columns.statistics import column_statistics, limits_in_memory
 from .._columns.units import tempered_units
@@ -132,6 +133,8 @@ def fit_mcda(
     penalty : float, optional
         On the nuclear norm, in the units of the scaled matrix. The default is chosen on withheld
         labels. If no class has two labels, it is 0.05 of the least penalty that gives rank zero.
+    groups : (rows,) labels, optional
+        Rows of one group, such as a subject's replicates, are held out together.
     rng : seed or Generator
     progress : bool
     workers : int, optional
@@ -180,7 +183,7 @@ def fit_mcda(
         vertices=vertices,
         positions=positions,
         column_map=column_map,
-        limits=limits.range if limits else None,
+        limits=limits.range(running_columns(raw, labels.codes)) if limits else None,
         origin=problem.origin * (tuning.curve is None),
         loadings=loadings,
         vertex_loadings=vertex_loadings,
@@ -285,8 +288,8 @@ class _Folds:
             verdicts.append(holdout.judge(scores / sizes[self._fitted, np.newaxis]))
             if len(path) >= 3 and verdicts[-1].loss > (1 - _WORTHWHILE) * verdicts[-2].loss:
                 break
-        # On a wide table too large a penalty does more harm, so a near tie goes to the smaller. On a
-        # tall one a small penalty fits noise, which shows only once rows come that are denser.
+        # On a wide table too large a penalty does more harm, so a near tie goes to the smaller. On
+        # a tall one a small penalty fits noise, which shows only once rows come that are denser.
         order = np.arange(len(path))[:: -1 if self._is_tall else 1]
         chosen = order[last_as_good([verdicts[i].losses for i in order])]
         solutions, moves, sizes = path[chosen]
@@ -315,9 +318,10 @@ class _Folds:
         return np.vstack([product(ridge_coefficients(block, B), C) for block, (B, C, _) in folds])
 
     def _sizes(self, scores: Floats) -> Floats:
-        """Few labels cannot fix two temperatures, but the sizes of the kinds' scores give their ratio."""
-        squares = np.mean(scores**2, axis=1)
+        """Few labels cannot fix two temperatures, but the scores' sizes give their ratio."""
+        weights = self._holdout.weights
+        squares = weights * np.mean(scores**2, axis=1)
         # One row's worth of the overall size steadies each kind's.
         totals = np.bincount(self._fitted, squares, 2) + squares.mean()
-        sizes = np.sqrt(totals / (np.bincount(self._fitted, minlength=2) + 1))
+        sizes = np.sqrt(totals / (np.bincount(self._fitted, weights, 2) + 1))
         return np.where(sizes > 0, sizes, 1)

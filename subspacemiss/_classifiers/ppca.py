@@ -1,6 +1,7 @@
 """Probabilistic PCA for each class, scored by likelihood."""
 
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 import numpy as np
 
@@ -12,14 +13,14 @@ from .._options import check_count
 from .._progress import progress_bar
 from .._result import Scaled
 from .._tuning.calibration import Calibration, calibrate_score
-from .._tuning.holdout import curve
 from .._tuning.likelihood import last_as_good
 from .._tuning.sample import Sample
 from .._tuning.training import Training
 from .._types import Floats, Seed
 from .base import Classifier, common_fields
+from .class_gaussians import ClassGaussians
 from .gaussian_search import affordable_rank, search_per_class
-from .study import RAW, Study, best
+from .study import Study, best
 
 # Smaller ranks are tried by this ratio.
 _RANK_RATIO = 0.7
@@ -81,6 +82,8 @@ def fit_ppca(
     rank : int, optional
         Directions for each class, at most one less than the features or the rows. The default is
         chosen on held-out rows, up to 32.
+    groups : (rows,) labels, optional
+        Rows of one group, such as a subject's replicates, are held out together.
     rng : seed or Generator
     progress : bool
     workers : int, optional
@@ -97,41 +100,26 @@ def fit_ppca(
     with threads(workers), progress_bar(progress, "fit_ppca"):
         table, schema = read_numbers(X)
         sample = Sample(Training.read(table, y, groups), generator)
-        study = Study(sample, schema.level_counts, use_unlabelled=False, clip=rank is None)
-        size = (
-            max(min(rank, study.width - 1, len(sample.rows) - 1), 1)
-            if rank
-            else affordable_rank(study)
-        )
+        study = Study(sample, schema.level_counts, use_unlabelled=False, ranks=False, clip=not rank)
+        most = max(min(study.width, len(sample.rows)) - 1, 1)
+        size = min(rank, most) if rank else affordable_rank(study)
         trials, stage = search_per_class(study, size)
         inflation = best(trials).setting["inflation"]
         ranks = np.unique(np.ceil(size * _RANK_RATIO ** np.arange(1 if rank else 11)).astype(int))
         by_rank = [stage.judge(inflation, int(k)) for k in ranks]
         # The ridge has tamed the weak directions, so a near tie goes to the larger rank.
         chosen = by_rank[last_as_good([trial.verdict.losses for trial in by_rank])]
-        final = chosen.refit()
-        holdout, blocks, scorers = sample.holdout, study.held_out(RAW), chosen.scorers
-        if sample.validation:
-            holdout, blocks, scorers = sample.validation.holdout, [sample.validation.rows], [final]
-        convert = study.converter(stage.units)
+        chosen = study.finished(chosen)
         calibration = calibrate_score(
-            holdout,
-            blocks,
-            lambda blocks: np.vstack(
-                [s.scores(convert(b)) for s, b in zip(scorers, blocks, strict=True)]
-            ),
-            generator,
+            *study.final_judges(), partial(study.rescore, chosen), generator
         )
 
-    trials = [*trials, *by_rank[:-1]]
-    settings = [{"units": trial.units} | trial.setting for trial in trials]
+    study.close()
     return PPCAModel(
         **common_fields(schema, sample.all_labels),
-        validation=curve(settings, [trial.verdict for trial in trials])
-        if sample.is_judged
-        else None,
+        validation=study.curve(trials + by_rank[:-1]),
         column_map=study.maps[stage.units],
         limits=study.limits,
-        gaussians=final.gaussians,
+        gaussians=cast(ClassGaussians, chosen.refit()).gaussians,
         calibration=calibration,
     )

@@ -28,7 +28,7 @@ class Indicators(Record, tag="indicators"):
         widths = np.ones(rows.width, np.intp)
         if level_counts.max() > 2:  # One indicator tells two levels apart.
             columns = rows.transpose()
-            for j in np.flatnonzero(level_counts > 2):
+            for j in np.flatnonzero(level_counts > 2).tolist():
                 codes = columns.span(j, j + 1).values.astype(np.intp)
                 counts = np.bincount(codes)[: level_counts[j]]
                 common = np.count_nonzero(counts >= max(_LEAST_ROWS, _LEAST_SHARE * len(codes)))

@@ -60,6 +60,8 @@ class Range(Record, tag="range"):
 
     low: Floats = shaped("features", values="a lower bound")
     high: Floats = shaped("features", values="an upper bound")
+    #: Row numbers and time stamps. Every later row lies beyond their limits, which says nothing.
+    running: Bools = shaped("features", "b")
 
     def clip(self, rows: Rows) -> Rows:
         return self._map.apply(rows)

@@ -7,7 +7,7 @@ exponential (Rényi), and the steps further in estimate ξ (Hill).
 
 import numpy as np
 
-from .._types import Bools, Floats
+from .._types import Bools, Floats, Ints
 from .quantiles import SortedColumns
 
 # Outliers are at least so many times as far from the median as the rest.
@@ -33,7 +33,7 @@ def ordinary_range(sample: SortedColumns, least: Floats, most: Floats) -> tuple[
     return np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
 
 
-def _radius(distances: Floats, counts: Floats) -> Floats:
+def _radius(distances: Floats, counts: Ints) -> Floats:
     """The largest ordinary one of each column's descending `distances`."""
     radius = np.full(len(distances), np.inf)
     outer, inner = distances[:, :-1], distances[:, 1:]

@@ -8,7 +8,7 @@ import numpy as np
 from .._data.table import RowsTable, Table
 from .._kernels.columns import add_column_sums
 from .._kernels.rows import Rows
-from .._types import Floats, Ints
+from .._types import Bools, Floats, Ints
 from .._warnings import OutlierWarning, warn
 from .maps import ColumnMap, Range
 from .outliers import ordinary_range
@@ -19,7 +19,8 @@ Transform = Callable[[Rows], Rows]
 # Values whose variance is below this share of their square differ by rounding alone.
 _ROUNDING = 1e-28
 # A new value may lie outside a column's range by this share of it, and is clipped from there on.
-_MARGIN = 0.1
+# The range of a few values says little, so the share grows by this over their count.
+_MARGIN, _FEW_VALUES = 0.1, 4.0
 
 
 class Columns(NamedTuple):
@@ -40,9 +41,10 @@ class Limits(NamedTuple):
     least: Floats
     most: Floats
 
-    @property
-    def range(self) -> Range:
-        return Range(low=self.low, high=self.high)
+    def range(self, running: Bools | None = None) -> Range:
+        running = np.zeros(len(self.low), bool) if running is None else running
+        low, high = np.where(running, [self.least, self.most], [self.low, self.high])
+        return Range(low=low, high=high, running=running)
 
     def warn_of_outliers(self, name_of: Callable[[int], str]) -> None:
         clipped = np.flatnonzero((self.least < self.low) | (self.most > self.high))
@@ -83,7 +85,7 @@ def find_limits(
     )
     least, most = (np.where(least <= most, end, 0) for end in (least, most))
     low, high = map(np.nan_to_num, ordinary_range(sample, least, most))
-    margin = _MARGIN * (high - low)
+    margin = (_MARGIN + _FEW_VALUES / np.maximum(sample.counts, 1)) * (high - low)
     # Training outliers get no margin: there may be many, and each would count as an extreme.
     return Limits(low - margin * (low == least), high + margin * (high == most), least, most)
 

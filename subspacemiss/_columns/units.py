@@ -15,6 +15,8 @@ COMMON, PER_COLUMN, RANKS = "common", "per-column", "ranks"
 _LARGEST_SHRINK = 3.0
 # Ranks interpolate so many quantiles, and need so many values in the median column.
 _KNOTS, _LEAST_RANKED = 17, 8
+# Ties narrow a column's scores. Undoing more of that than this would make outliers of the rest.
+_LEAST_SPREAD = 0.7
 # An indicator's scale. Its own spread would turn a rare level into an outlier.
 _INDICATOR_SCALE = 0.5
 
@@ -81,8 +83,7 @@ def normal_scores(sample: SortedColumns, linear: ColumnMap, is_indicator: Bools)
         knots=knots,
         scores=scores,
         center=np.where(is_indicator, linear.center, center),
-        # Ties narrow a column's scores. Undoing all of that would make outliers of the rest.
-        scale=np.maximum(spread, 0.7),
+        scale=np.maximum(spread, _LEAST_SPREAD),
     )
 
 

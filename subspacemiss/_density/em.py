@@ -2,7 +2,8 @@
 
 Row i has a responsibility r_ic for component c, which includes any weight of the row. A step raises
 
-    Σ_ic r_ic log N(y_i; μ_c, W_c W_cᵀ + Ψ) − Σ_cj (ridge ‖w_cj − w⁰_cj‖² + 2 (μ_cj − μ⁰_cj)²) / 2ψ_j
+    Σ_ic r_ic log N(y_i; μ_c, W_c W_cᵀ + Ψ)
+        − Σ_cj (ridge ‖w_cj − w⁰_cj‖² + 2 (μ_cj − μ⁰_cj)²) / 2ψ_j
 
 where the density is of the observed entries alone, and the `Prior` gives the ridge, W⁰ and μ⁰.
 

@@ -16,7 +16,7 @@ from .em import EStep, Estimate, Prior, Statistics, hard_assignments, m_step
 # The components share so many directions more than each has, with the weight of so many rows.
 _MORE_SHARED, _SHARING_RIDGE = 24, 400.0
 
-#: Given an estimate, a block and its rows' codes: the block in standard units, and responsibilities.
+#: From an estimate, a block and its rows' codes: the rows to learn from, and responsibilities.
 Assign = Callable[[Estimate, Rows, Ints], tuple[Rows, Rows]]
 
 

@@ -88,7 +88,7 @@ def grow(
                         size,
                         line,
                         data.is_ordered[j],
-                        np.float32(ridge),
+                        ridge,
                         chance.noise[start:],
                     )
                     if gain > most:
@@ -100,7 +100,7 @@ def grow(
             sums[:] = 0
             for i in range(n):
                 out.covers[tree, leaves[i]] += fitted[i]
-                _add_pairs(pairs, 2 * d * i, sums, 2 * d * np.intp(leaves[i]), d)
+                _add_pairs(pairs, 2 * d * i, sums, 2 * d * int(leaves[i]), d)
             for leaf in range(len(values)):
                 for k in range(d):
                     at = 2 * (leaf * d + k)
@@ -141,12 +141,10 @@ def _histogram(
     out[: (size + 1) * line] = 0
     if d == 1:  # The loop over the outputs would cost more than the sum.
         for i in range(len(bins)):
-            _add_pairs(
-                pairs, 2 * i, out, min(np.intp(bins[i]), size) * line + 2 * np.intp(leaves[i]), 1
-            )
+            _add_pairs(pairs, 2 * i, out, min(int(bins[i]), size) * line + 2 * int(leaves[i]), 1)
     else:
         for i in range(len(bins)):
-            at = min(np.intp(bins[i]), size) * line + 2 * d * np.intp(leaves[i])
+            at = min(int(bins[i]), size) * line + 2 * d * int(leaves[i])
             _add_pairs(pairs, 2 * d * i, out, at, d)
 
 
@@ -170,7 +168,7 @@ def _best_split(
         store(sums, (whole + at,), fma(1.0, missing, running))
         gap_total = fma(missing, missing, gap_total)
 
-    most, high, gap = np.float32(-np.inf), 0, False
+    most, high, gap = -np.inf, 0, False
     for side in range(2 if total(gap_total) > 0 else 1):
         for b in range(size):
             gains = zeros(sums, _NODES)
@@ -215,7 +213,7 @@ def add_trees(task: int, tasks: int, bins: Array, trees: Trees, room: Array, out
                     if not unknown[i]:
                         mean = values[leaves[i], k]
                     elif not i or unknown[i] != unknown[i - 1] or leaves[i] != leaves[i - 1]:
-                        mean = _mean(values, covers, leaves[i], np.intp(unknown[i]), k)
+                        mean = _mean(values, covers, leaves[i], int(unknown[i]), k)
                     out[np.uintp(first + i), k] += mean
 
 

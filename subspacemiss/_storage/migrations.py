@@ -86,6 +86,7 @@ def _blend(old: Tree, log_prior: Array) -> Tree:
         terms=terms,
         calibration=_calibration([term["weight"] for term in terms], prior_weight * log_prior),
         floor=-12.0,
+        absences=None,
         confusion=None,
     )
 

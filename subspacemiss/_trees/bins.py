@@ -39,7 +39,7 @@ class Bins(Record, tag="bins"):
         places = np.arange(1, values.shape[1])
         runs = np.diff(np.maximum.accumulate(steps * places, axis=1), prepend=0)
         mass = np.minimum(runs, np.maximum(counts[:, np.newaxis] / size, 1)).cumsum(axis=1)
-        bins = np.floor(mass / np.maximum(mass[:, -1:], 1) * (size - 1) + 1e-9)
+        bins = np.floor(mass / (mass[:, -1:] + 1) * size)
         cuts = np.diff(bins, prepend=0) > 0
         sizes = np.where(levels < 0, cuts.sum(axis=1) + 1, np.maximum(levels, 1))
         edges = np.full((len(columns), sizes.max() + 1), -np.inf)

@@ -69,7 +69,8 @@ class Booster:
     ) -> None:
         (n, d), count = targets.shape, len(left_out)
         self._data = Binned(cells, bins.sizes, bins.is_ordered, targets.astype(np.float32))
-        self._settings, self._rng, self._rounds = settings, rng, []
+        self._settings, self._rng = settings, rng
+        self._rounds: list[list[Array]] = []
         self.logits = np.tile(start.astype(np.float32), (count, n, 1))
         fitted = np.ones((count, n), np.float32)
         for member, rows in zip(fitted, left_out, strict=True):
@@ -88,7 +89,7 @@ class Booster:
         (p, n), count, d = self._data.bins.shape, len(self.logits), self.logits.shape[2]
         depth, rate, ridge, candidates, _ = self._settings
         shape = (count * rounds, depth)
-        # Evenly spaced places in a shuffled order are distinct columns, and cheap to draw.
+        # A run of places in a shuffled order gives distinct columns, and is cheap to draw.
         places = self._rng.integers(p, size=(*shape, 1)) + np.arange(candidates)
         order = self._rng.permuted(np.tile(np.arange(p), (depth, 1)), axis=1)
         chosen = order[np.arange(depth)[:, np.newaxis], places % p]

@@ -18,13 +18,13 @@ from .likelihood import fit_coefficients
 # Held-out rows are thinned to these shares of their entries.
 _THINNINGS = (0.5, 0.2)
 # Toward the weights that are expected; it decides when there are few held-out rows.
-_RIDGE = 5.0
+_RIDGE = 3.0
 # Rows between these quantiles of the held-out rows' entries are ordinary.
 _ORDINARY = (0.01, 0.99)
 
 
 class Calibration(Record, tag="calibration"):
-    """The logits are Σ_m weights[m] evidence[m] + offsets, interpolated in the log of the entries."""
+    """The logits are Σ_m weights[m] evidence[m] + offsets, interpolated in log entries."""
 
     entries: Floats = shaped("knots", values="positive")
     weights: Floats = shaped("knots terms")

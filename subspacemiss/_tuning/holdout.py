@@ -42,8 +42,8 @@ class Holdout(NamedTuple):
     def take(self, rows: Ints) -> Self:
         """These rows, with a prior that has not seen the others."""
         unseen = np.bincount(np.delete(self.codes, rows), minlength=len(self.class_counts))
-        per_row = (array[rows] for array in (self.codes, self.weights, self.clusters))
-        return type(self)(*per_row, self.class_counts - unseen, self.precedence)
+        codes, weights, clusters = self.codes[rows], self.weights[rows], self.clusters[rows]
+        return type(self)(codes, weights, clusters, self.class_counts - unseen, self.precedence)
 
     def inverse_temperature(self, scores: Floats) -> float:
         return fit_inverse_temperature(scores, self.codes, self.weights, self.log_prior)

@@ -9,7 +9,7 @@ _LEAST_INVERSE_TEMPERATURE = 1e-3
 
 
 def log_sum_exp(scores: Floats) -> Floats:
-    """Along the last axis. SciPy's costs a tenth of a millisecond a call, and warns of underflow."""
+    """Along the last axis. SciPy's takes several times as long on the small arrays of tuning."""
     scores = np.ascontiguousarray(np.moveaxis(scores, -1, 0))  # NumPy is slow along a short axis.
     top = scores.max(axis=0)
     return top + np.log(np.exp(np.maximum(scores - top, -700)).sum(axis=0))

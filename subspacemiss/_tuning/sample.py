@@ -67,7 +67,7 @@ class Sample:
 
     def _set_aside(self, clusters: Ints) -> Split | None:
         labels = self.all_labels
-        n_clusters = np.count_nonzero(np.bincount(clusters[labels.codes >= 0]))
+        n_clusters = int(np.count_nonzero(np.bincount(clusters[labels.codes >= 0])))
         enough = min(n_clusters // _VALIDATION_STRIDE, _HELD_OUT_ROWS, self.size)
         if enough < _LEAST_VALIDATION:
             return None

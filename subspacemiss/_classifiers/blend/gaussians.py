@@ -1,11 +1,11 @@
 """The two Gaussian scores: with loadings that the classes share, and with each class's own."""
 
-from ..gaussian_search import Search, affordable_rank, best_units, search_per_class, search_pooled
+from ..gaussian_search import Search, affordable_rank, search_per_class, search_pooled, second_units
 from ..study import Study, Trial
 
 
 def pooled_trials(study: Study) -> list[Trial]:
-    return search_pooled(study, best_units(study), affordable_rank(study)).trials
+    return search_pooled(study, second_units(study), affordable_rank(study)).trials
 
 
 def per_class_trials(study: Study) -> list[Trial]:

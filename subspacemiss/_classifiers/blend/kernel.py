@@ -3,6 +3,8 @@
 It is smooth where trees are stepped, and lets columns interact where a Gaussian does not.
 """
 
+from functools import partial
+
 import numpy as np
 
 from ..._columns.indicators import Indicators
@@ -16,8 +18,8 @@ from ..._kernels.rows import Rows
 from ..._linalg.products import product
 from ..._record import Record, shaped
 from ..._types import Floats
-from ..gaussian_search import affordable_rank, race_units
-from ..study import RAW, Scorer, Study, Trial
+from ..gaussian_search import affordable_rank, second_units
+from ..study import RAW, Scorer, Study, Trial, best
 from . import patterns
 
 # The solve costs the cube of the rows, and the model holds them all, in at most so many cells.
@@ -38,6 +40,10 @@ class Embedding(Record, tag="embedding"):
     #: Each column's share of gaps, which is what an unknown cell gets.
     gap_rates: Floats = shaped("features")
     gap_length: float
+
+    def _check(self) -> None:
+        if len(self.gaussians.means) != 1:
+            raise ValueError("an embedding has one Gaussian")
 
     def apply(self, rows: Rows) -> Floats:
         known = self.column_map.apply(self.indicators.expand(rows.without_nan()))
@@ -108,19 +114,18 @@ def trials(study: Study) -> list[Trial]:
         scores = [
             product(kernel[held], w) for (_, held), w in zip(sample.splits, folds, strict=True)
         ]
-        final = scorer(weights)
         found.append(
-            study.judge(RAW, list(map(scorer, folds)), lambda f=final: f, scores, ridge=ridge)
+            study.judge(
+                RAW, list(map(scorer, folds)), partial(scorer, weights), scores, ridge=ridge
+            )
         )
-    return found
+    # Too few rows could not take its weight away again.
+    return [] if study.is_wide and not study.is_promising(best(found)) else found
 
 
 def _embedding(study: Study) -> Embedding:
-    """It sees no label, so one serves every fold.
-
-    It takes the second best units if they are close, since a blend gains by variety.
-    """
-    units, raw = study.shared(race_units)[:2][-1], study.sample.rows
+    """It sees no label, so one serves every fold."""
+    units, raw = second_units(study), study.sample.rows
     rows, codes = study.rows(units), np.zeros(len(raw), np.int32)
     start = first_guess(rows, codes, 1, affordable_rank(study), study.rng)
     return Embedding(
@@ -128,5 +133,5 @@ def _embedding(study: Study) -> Embedding:
         column_map=study.maps[units],
         gaussians=run_em(RowsTable(rows), None, by_code, start, _FILL_PRIOR, _FILL_STEPS).gaussians,
         gap_rates=1 - np.bincount(raw.cols, minlength=raw.width) / len(raw),
-        gap_length=1.0 * bool(study.shared(patterns.trials)),
+        gap_length=float(bool(study.shared(patterns.trials))),
     )

@@ -15,7 +15,10 @@ from ..class_gaussians import Stage, fold_rows, log_shares
 from ..study import Study, Trial, best
 from .gaussians import per_class
 
-_RANK, _RIDGE, _STEPS = 16, 20.0, 2
+# A component has fewer directions than its class, and leans on the class's by this ridge.
+_RANK, _RIDGE = 16, 20.0
+# A row's own fit flatters the component that holds it, so the responsibilities are tempered.
+_INVERSE_TEMPERATURE = 0.5
 # A class is cut into as many components as keep so many rows on average, up to a limit.
 _LEAST_ROWS, _MOST_COMPONENTS = 180, 10
 # An EM step's sums may have so many numbers.
@@ -29,10 +32,10 @@ def trials(study: Study) -> list[Trial]:
     count = _count(study, len(study.sample.kept[0]))
     if count < 2:
         return []
-    trial = _mixture(stage, count, _STEPS).judge(1.0, components=count)
+    trial = _mixture(stage, count).judge(1.0, components=count)
     # Validation will calibrate the final model afresh, so that may have as many as all rows allow.
     if study.sample.validation and (most := _count(study, study.sample.table.n_rows)) > count:
-        return [trial._replace(refit=lambda: _mixture(stage, most, 1).final_scorer(1.0))]
+        return [trial._replace(refit=lambda: _mixture(stage, most).final_scorer(1.0))]
     return [trial]
 
 
@@ -41,11 +44,11 @@ def _count(study: Study, n_rows: int) -> int:
     return min(n_rows // (_LEAST_ROWS * study.n_classes), _MOST_COMPONENTS, room)
 
 
-def _mixture(stage: Stage, count: int, steps: int) -> Stage:
+def _mixture(stage: Stage, count: int) -> Stage:
     study = stage.study
     folds = zip(stage.estimates, study.shared(fold_rows, stage.units), strict=True)
     starts, priors = zip(*(_split(e, *fold, count, study.rng) for e, fold in folds), strict=True)
-    return Stage(study, stage.units, starts, priors, partial(_within_class, count), steps)
+    return Stage(study, stage.units, starts, priors, partial(_within_class, count))
 
 
 def _split(
@@ -73,4 +76,4 @@ def _within_class(count: int, estimate: Estimate, block: Rows, codes: Ints) -> t
     among, n_components = codes[:, np.newaxis] * count + np.arange(count), len(estimate.sizes)
     logs = estimate.gaussians.log_density(block, among)
     logs += log_shares(estimate, n_components // count)[codes]
-    return block, soft_assignments(logs * 0.5, among, n_components)
+    return block, soft_assignments(logs * _INVERSE_TEMPERATURE, among, n_components)

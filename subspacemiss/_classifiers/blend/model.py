@@ -1,28 +1,20 @@
-"""The default classifier: a blend of scores, tuned on held-out rows."""
+"""A fitted blend of scores."""
 
-from functools import cache
-from typing import Any
 
 import numpy as np
 
+from ..._cached import cached
 from ..._columns.indicators import Indicators
 from ..._columns.maps import ColumnMap
-from ..._columns.schema import read_columns
-from ..._kernels.launch import threads
 from ..._kernels.rows import Rows
-from ..._progress import progress_bar
 from ..._record import Record, shaped
-from ..._tuning.calibration import Calibration, calibrate
-from ..._tuning.holdout import Holdout, curve
+from ..._tuning.calibration import Calibration
 from ..._tuning.likelihood import log_prior
-from ..._tuning.sample import Sample
-from ..._tuning.training import Training
-from ..._types import Floats, Ints, Seed
-from ..base import Classifier, common_fields
-from ..gaussian_search import best_units
-from ..study import RAW, Scorer, Study, Trial, best
-from .scores import SCORES
-from .weights import evidence, fit_weights, floor_for, nested_predictions
+from ..._types import Bools, Floats, Ints
+from ..base import Classifier
+from ..study import RAW, Scorer
+from .absences import let_clear_values_win
+from .weights import evidence
 
 
 class Term(Record, tag="term"):
@@ -32,18 +24,19 @@ class Term(Record, tag="term"):
     units: str
     scorer: Scorer
     inverse_temperature: float
-    weight: float
+    weight: float = shaped("", values="positive")
 
 
 class Model(Classifier, tag="blend"):
-    """What `fit` returns. If the neighbours earned a weight, it holds a sample of training rows.
+    """What `fit` returns. Some of its scores hold training rows.
 
     Attributes
     ----------
     error : float
-        An estimate of the share of new rows that it will get wrong; NaN if no class had two rows.
+        The share of new rows that it is expected to get wrong; NaN if no row could be held out.
     confusion : (classes, classes) array
         The held-out rows behind `error`, counted by true class and then by predicted class.
+        None in a model that version 0.1 saved.
     units : str
         "common", "per-column" or "ranks": the units in which the Gaussians did best.
     weights : dict
@@ -57,15 +50,13 @@ class Model(Classifier, tag="blend"):
     #: The least log probability that one term may give a class.
     floor: float
     calibration: Calibration
+    absences: Bools | None = shaped("classes features", "b")
     error: float = shaped("", values="any")
     confusion: Ints | None = shaped("classes classes", "i")
 
     @property
     def weights(self) -> dict[str, float]:
-        totals: dict[str, float] = {}
-        for term in self.terms:
-            totals[term.name] = totals.get(term.name, 0) + term.weight
-        return totals
+        return {term.name: term.weight for term in self.terms}
 
     def _scores(self, block: Rows) -> Floats:
         views = _Views(block, self.indicators, self.maps)
@@ -74,7 +65,12 @@ class Model(Classifier, tag="blend"):
             evidence(t.scorer.scores(views[t.units]), t.inverse_temperature, prior, self.floor)
             for t in self.terms
         ]
-        return self.calibration.logits(terms, views.known.counts)
+        logits = self.calibration.logits(terms, views.known.counts)
+        weights = np.array([term.weight * (term.units != RAW) for term in self.terms])
+        if self.absences is None or not weights.any():
+            return logits
+        by_values = prior + np.average(terms, axis=0, weights=weights)
+        return let_clear_values_win(logits, by_values, views.known, self.absences)
 
     @property
     def _scratch(self) -> int:
@@ -108,146 +104,11 @@ class _Views(dict[str, Rows]):
 
     def __init__(self, block: Rows, indicators: Indicators, maps: dict[str, ColumnMap]) -> None:
         super().__init__({RAW: block})
-        self.known, self._maps = block.without_nan(), maps
-        self._coordinates = cache(lambda: indicators.expand(self.known))
+        self.known, self._indicators, self._maps = block.without_nan(), indicators, maps
+
+    @cached
+    def _coordinates(self) -> Rows:
+        return self._indicators.expand(self.known)
 
     def __missing__(self, units: str) -> Rows:
-        return self.setdefault(units, self._maps[units].apply(self._coordinates()))
-
-
-def fit(
-    X: Any,
-    y: Any,
-    *,
-    groups: Any = None,
-    rng: Seed = 0,
-    progress: bool = False,
-    workers: int | None = None,
-) -> Model:
-    """Fit the default classifier to rows with gaps. There is nothing to tune.
-
-    It blends up to five scores: a linear one on the completed matrix, a pooled and a per-class
-    probabilistic PCA, a density around the training rows, and one for where the gaps are. Their
-    settings and weights are chosen on held-out rows of a bounded sample. The two PCAs then learn
-    from every labelled row, a block at a time.
-
-    Parameters
-    ----------
-    X : (rows, features) table
-        NaN marks a missing entry.
-    y : (rows,) labels
-        Unlabelled rows help to set the columns' units, and to complete the matrix.
-    rng : seed or Generator
-    progress : bool
-    workers : int, optional
-
-    Examples
-    --------
-    >>> import numpy as np, subspacemiss as sm
-    >>> rng = np.random.default_rng(0)
-    >>> y = np.repeat(["cat", "dog"], 50)
-    >>> X = rng.normal(size=(100, 20)) + 2 * (y == "dog")[:, None]
-    >>> X[rng.random(X.shape) < 0.5] = np.nan
-    >>> model = sm.fit(X, y)
-    >>> sm.predict(model, [[2.0, 2.5, 1.5] + 17 * [None]]).tolist()
-    ['dog']
-    """
-    generator = np.random.default_rng(rng)
-    with threads(workers), progress_bar(progress, "fit"):
-        table, schema = read_columns(X)
-        sample = Sample(Training.read(table, y, groups), generator)
-        study = Study(sample, schema.level_counts, use_unlabelled=True)
-        trials = [(name, trial) for name, score in SCORES.items() for trial in study.shared(score)]
-        families: dict[tuple[Any, ...], list[Trial]] = {}
-        for name, trial in trials:
-            families.setdefault((name, trial.setting.get("components")), []).append(trial)
-        terms, calibration, holdout, predicted = _blend(study, families)
-
-    c = study.n_classes
-    settings = [{"score": name, "units": trial.units} | trial.setting for name, trial in trials]
-    return Model(
-        **common_fields(schema, sample.all_labels),
-        validation=curve(settings, [trial.verdict for _, trial in trials])
-        if sample.is_judged
-        else None,
-        units=best_units(study),
-        limits=study.limits,
-        indicators=study.indicators,
-        maps={term.units: study.maps[term.units] for term in terms if term.units != RAW},
-        terms=tuple(terms),
-        floor=floor_for(holdout),
-        calibration=calibration,
-        error=_error(sample, holdout, predicted) if sample.is_judged else np.nan,
-        confusion=np.bincount(holdout.codes * c + predicted, minlength=c * c).reshape(c, c)
-        * sample.is_judged,
-    )
-
-
-def _blend(
-    study: Study, families: dict[tuple[Any, ...], list[Trial]]
-) -> tuple[list[Term], Calibration, Holdout, Ints]:
-    """Weigh the best of each family, and refit those that earn a weight."""
-    sample, holdout = study.sample, study.sample.holdout
-    names, chosen = [key[0] for key in families], list(map(best, families.values()))
-    verdicts = [[trial.verdict for trial in family] for family in families.values()]
-
-    def weigh(found: list[Any]) -> Floats:
-        return fit_weights(
-            [
-                evidence(v.scores, v.inverse_temperature, holdout.log_prior, floor_for(holdout))
-                for v in found
-            ],
-            holdout,
-        )
-
-    found = [trial.verdict for trial in chosen]
-    weights = weigh(found)
-    finals = {m: chosen[m].refit() for m in np.flatnonzero(weights[:-1])}
-    blocks, scorers = study.held_out(RAW), [trial.scorers for trial in chosen]
-    if sample.validation and finals:
-        rows, holdout = sample.validation
-        views = _Views(rows, study.indicators, study.maps)
-        names, chosen = [names[m] for m in finals], [chosen[m] for m in finals]
-        finals = dict(enumerate(finals.values()))
-        found = [
-            holdout.judge(final.scores(views[t.units]))
-            for t, final in zip(chosen, finals.values(), strict=True)
-        ]
-        weights, verdicts = weigh(found), [[verdict] for verdict in found]
-        blocks, scorers = [rows], [[final] for final in finals.values()]
-    used = np.flatnonzero(weights[:-1])
-
-    def evidence_on(blocks: list[Rows]) -> list[Floats]:
-        views = [_Views(block, study.indicators, study.maps) for block in blocks]
-        return [
-            evidence(
-                np.vstack(
-                    [s.scores(v[chosen[m].units]) for s, v in zip(scorers[m], views, strict=True)]
-                ),
-                found[m].inverse_temperature,
-                holdout.log_prior,
-                floor_for(holdout),
-            )
-            for m in used
-        ]
-
-    calibration = calibrate(holdout, blocks, evidence_on, weights[[*used, -1]], study.rng)
-    terms = [
-        Term(
-            name=names[m],
-            units=chosen[m].units,
-            scorer=finals[m],
-            inverse_temperature=found[m].inverse_temperature,
-            weight=float(weights[m]),
-        )
-        for m in used
-    ]
-    return terms, calibration, holdout, nested_predictions(verdicts, holdout, study.rng)
-
-
-def _error(sample: Sample, holdout: Holdout, predicted: Ints) -> float:
-    labels = sample.all_labels
-    judged, empty = labels.counts.sum(), labels.empty_counts
-    mistakes = judged * np.mean(holdout.weights * (predicted != holdout.codes))
-    mistakes += empty.sum() - empty[labels.precedence[0]]  # They get the largest class.
-    return float(mistakes / (judged + empty.sum()))
+        return self.setdefault(units, self._maps[units].apply(self._coordinates))

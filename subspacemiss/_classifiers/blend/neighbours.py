@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -61,7 +62,7 @@ class Neighbours(Scorer, tag="neighbours"):
 
 def trials(study: Study) -> list[Trial]:
     """Narrow the kernel while that helps: first evenly, then most in the columns that matter."""
-    if _CELLS // study.width < 2 * study.n_classes:
+    if study.is_wide or _CELLS // study.width < 2 * study.n_classes:
         return []
     stage = per_class(study).stage
     fills = [_fill(stage, *fold) for fold in zip(study.sample.kept, stage.estimates, strict=True)]
@@ -69,7 +70,7 @@ def trials(study: Study) -> list[Trial]:
     for adaptation in (0.0, 1.0):
         least = np.inf
         for bandwidth in _BANDWIDTHS:
-            kernel = {"bandwidth": bandwidth, "adaptation": adaptation}
+            kernel: dict[str, Any] = {"bandwidth": bandwidth, "adaptation": adaptation}
             scorers = [replace(fill, **kernel) for fill in fills]
             # Copies do the scoring, as their cached panels are three times the neighbours' size.
             held_out = zip(scorers, study.held_out(stage.units), strict=True)
@@ -84,7 +85,7 @@ def trials(study: Study) -> list[Trial]:
     return found
 
 
-def _refit(stage: Stage, kernel: dict[str, float]) -> Neighbours:
+def _refit(stage: Stage, kernel: dict[str, Any]) -> Neighbours:
     everything = np.arange(len(stage.study.sample.rows))
     # A single fold means many rows, and then its Gaussians fill as well as the final ones.
     estimate = stage.final if len(stage.estimates) > 1 else stage.estimates[0]

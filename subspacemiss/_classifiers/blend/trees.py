@@ -1,4 +1,4 @@
-"""Boosted trees, which find what no Gaussian has: thresholds, interactions, and what a gap means."""
+"""Boosted trees, for what no Gaussian has: thresholds, interactions, and what a gap means."""
 
 from functools import partial
 
@@ -13,13 +13,13 @@ from ..._tuning.clusters import find_clusters
 from ..._tuning.folds import split, stratified_sample
 from ..._tuning.likelihood import log_loss, log_prior
 from ..._types import Array, Floats, Ints
-from ..class_gaussians import never_observed
 from ..study import RAW, Scorer, Study, Trial
 
 # The trees hold their rows densely, in at most so many cells, and take only so many classes.
 _CELLS, _MOST_CLASSES, _LEAST_OBSERVED = 8_000_000, 30, 0.02
-# A table beyond the sample gives so many cells to so many forests, each stopped by one row in so many.
+# A larger table gives so many cells to so many forests, each stopped by one row in so many.
 _REFIT_CELLS, _MEMBERS, _STRIDE = 3_000_000, 4, 20
+# The held-out loss is checked after each stage, and may fail to fall for so many.
 _ROUNDS_PER_STAGE, _MOST_STAGES, _PATIENCE = 21, 60, 2
 # A leaf has about so many rows, within these depths. A level chooses among the first share of the
 # columns, which guards against overfitting, or among the second if there are so many rows.
@@ -27,7 +27,7 @@ _LEAF_ROWS, _DEPTHS, _COLUMN_SHARES, _MANY_ROWS = 20, (3, 6), (0.35, 0.6), 5000
 _RATE, _RIDGE, _NOISE = 0.1, 1.0, 0.5
 # Rounds of so many additions take longer steps, so that it soon shows whether trees can win.
 _COSTLY_ROUND = 5e6
-# They are dropped if so many more stages at the latest pace would leave so many times the least loss.
+# They are dropped if so many stages at the latest pace would leave so many times the least loss.
 _HORIZON, _HOPELESS = 4, 1.3
 
 
@@ -58,13 +58,7 @@ def trials(study: Study) -> list[Trial]:
         or not sample.is_judged
     ):
         return []
-    counts = rows.counts_by_class(codes, c)
-    # A tree would rule a class out for showing a column that it never has. The patterns do not.
-    columns = np.flatnonzero(
-        counts.any(axis=0) & ~never_observed(counts, sample.labels.counts).any(axis=0)
-    )
-    if not len(columns):
-        return []
+    columns = np.flatnonzero(np.bincount(rows.cols))
     bins = Bins.of(rows, columns, study.indicators.level_counts, _bin_count(n))
     folds = [part.left_out for part in sample.splits]
     forests = _boost(study, bins, bins.apply(rows), codes, folds, _HOPELESS * study.least_loss)
@@ -100,7 +94,7 @@ def _boost(
     folds: list[Ints],
     limit: float,
 ) -> list[Forest]:
-    """A forest for each fold, stopped where their held-out loss is least; none if it is hopeless."""
+    """A forest for each fold, stopped at the least held-out loss; none if that is above `limit`."""
     c, (p, n) = study.n_classes, cells.shape
     targets, start = np.eye(c)[codes], log_prior(np.bincount(codes, minlength=c))
     if c == 2:
@@ -112,7 +106,7 @@ def _boost(
     booster = Booster(bins, cells, targets, start, folds, settings, study.rng)
     truth = codes[np.concatenate(folds)]
     losses = [log_loss(_per_class(np.tile(start, (len(truth), 1))), truth).mean()]
-    while len(losses) <= min(_MOST_STAGES, np.argmin(losses) + _PATIENCE):
+    while len(losses) <= min(_MOST_STAGES, int(np.argmin(losses)) + _PATIENCE):
         booster.grow(_ROUNDS_PER_STAGE // haste)
         logits = np.vstack(
             [member[held] for member, held in zip(booster.logits, folds, strict=True)]
@@ -128,7 +122,7 @@ def _boost(
 
 
 def _bin_count(n_rows: int) -> int:
-    return int(np.clip(1.0 * np.sqrt(n_rows), 8, 250))
+    return int(np.clip(np.sqrt(n_rows), 8, 250))
 
 
 def _per_class(outputs: Floats) -> Floats:

@@ -23,7 +23,7 @@ from ..study import Scorer, Study, Trial
 
 # A rough completion serves as well as an exact one, so it need not converge.
 _PENALTY_SHARE, _TOLERANCE, _MAX_ITER = 0.05, 1e-3, 100
-# With more rows than this the score adds nothing to the Gaussians'. A solve costs the rank's square.
+# With more rows than this the score adds nothing. A row's solve costs the square of the rank.
 _MOST_ROWS, _MAX_RANK = 320, 128
 # As shares of the rows' mean squared length.
 _RIDGES = (0.03, 0.3, 3.0)
@@ -56,6 +56,10 @@ def trials(study: Study) -> list[Trial]:
     factors, codes = ridge_coefficients(study.rows(units), loadings), sample.labels.codes
     fit = partial(_regress, loadings, spreads, study.n_classes)
     folds = [fit(factors[kept], codes[kept]) for kept in sample.kept]
+
+    def refit(i: int) -> Vertex:
+        return fit(factors, codes)[i]
+
     found = []
     for i, ridge in enumerate(_RIDGES):
         scorers = [fold[i] for fold in folds]
@@ -63,9 +67,7 @@ def trials(study: Study) -> list[Trial]:
             product(factors[part.held], s.weights) + s.intercepts
             for part, s in zip(sample.splits, scorers, strict=True)
         ]
-        found.append(
-            study.judge(units, scorers, lambda i=i: fit(factors, codes)[i], scores, ridge=ridge)
-        )
+        found.append(study.judge(units, scorers, partial(refit, i), scores, ridge=ridge))
     return found
 
 

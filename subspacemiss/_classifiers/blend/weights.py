@@ -13,7 +13,7 @@ _ERROR_FOLDS = 5
 
 
 def floor_for(holdout: Holdout) -> float:
-    """One overconfident score must not veto a class: n rows cannot show a chance far below 1 / n."""
+    """No overconfident score may veto a class: n rows cannot show a chance far below 1 / n."""
     return float(-np.log(holdout.class_counts.sum()) - 2)
 
 
@@ -62,6 +62,7 @@ def nested_predictions(
                 )
             )
         *weights, prior_weight = fit_weights([term[inner] for term in terms], known)
-        logits = sum(w * term[outer] for w, term in zip(weights, terms, strict=True))
+        logits = np.zeros((len(outer), len(known.log_prior)))
+        logits += sum(w * term[outer] for w, term in zip(weights, terms, strict=True))
         predicted[outer] = best_class(logits + prior_weight * known.log_prior, holdout.precedence)
     return predicted

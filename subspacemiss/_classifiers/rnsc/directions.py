@@ -70,6 +70,6 @@ def _margins_by_rank(fold: Fold, limit: int) -> Floats:
 
 
 def _smooth_errors(margins: Floats) -> Floats:
-    """Each row's error at each rank, with near misses counted in part, which steadies the choice."""
+    """Each row's error at each rank, with near misses counted in part, to steady the choice."""
     spread = np.median(np.abs(margins), axis=1, keepdims=True) + 1e-12
     return (1 - np.tanh(margins / (2 * _SMOOTHING * spread))) / 2

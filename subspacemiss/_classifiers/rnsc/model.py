@@ -6,7 +6,6 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ..._cached import cached
-from ..._columns.maps import Range
 from ..._columns.quantiles import SortedColumns
 from ..._columns.schema import Schema, read_numbers
 from ..._columns.statistics import find_limits
@@ -24,6 +23,7 @@ from ..._tuning.holdout import Holdout
 from ..._tuning.training import Training
 from ..._types import Bools, Floats, Ints, Seed
 from ..base import Classifier, check_model, common_fields
+from ..extremes import bound_extremes, scaled_to_fit
 from .class_subspaces import Estimator, estimate_subspaces
 from .directions import Fold, choose_directions
 from .nearest import ResidualTest, coverage
@@ -89,7 +89,17 @@ class RNSCModel(Classifier, tag="rnsc"):
         return ResidualTest(block, self._spaces.ranks, self.means, self._coverage)
 
     def _scores(self, block: Rows) -> Floats:
-        return self._compare(_clipped(block, self.limits) if self.limits else block)
+        if not (limits := self.limits):
+            return self._compare(block)
+
+        def halves(rows: Rows) -> Floats:
+            return np.maximum(rows.counts, 1)[:, np.newaxis] / 2
+
+        def log_likelihoods(rows: Rows) -> Floats:
+            rows = limits.clip(rows.without_nan())
+            return halves(rows) * self._compare(rows)
+
+        return bound_extremes(log_likelihoods, scaled_to_fit(block, limits), limits) / halves(block)
 
     def _compare(self, block: Rows, exact: bool = False) -> Floats:
         test = self._residual_test(block)
@@ -151,6 +161,8 @@ def fit_rnsc(
         biased one. The default counts the observed pairs, which suits uneven gaps too.
     normalize : bool
         Scale each training row to unit length first.
+    groups : (rows,) labels, optional
+        Rows of one group, such as a subject's replicates, are held out together.
     rng : seed or Generator
     progress : bool
     workers : int, optional
@@ -255,7 +267,8 @@ def _fit_tuned(
     rows = table.take(ascending)
     limits = find_limits(table, SortedColumns.of(rows), labels.codes)
     limits.warn_of_outliers(table.column)
-    estimator, rows = estimator._replace(limits=limits.range), limits.range.clip(rows)
+    believed = limits.range()
+    estimator, rows = estimator._replace(limits=believed), believed.clip(rows)
 
     folds = []
     for part in splits:
@@ -266,20 +279,3 @@ def _fit_tuned(
     rank, schedule, curve = choose_directions(folds, weights, rng)
     model = _fit(table, schema, labels, estimator._replace(rank=rank), rng)
     return replace(model, validation=curve, schedule=schedule)
-
-
-def _clipped(block: Rows, limits: Range) -> Rows:
-    """A subspace cannot tell a row from its multiples, so a row is scaled to fit before it is cut."""
-    clipped = limits.clip(block)
-    beyond = np.flatnonzero(block.sums((clipped.values != block.values).astype(np.intp)) > 1)
-    factors = np.ones(len(block))
-    for i in beyond:
-        given, cut = (
-            rows.values[block.indptr[i] : block.indptr[i + 1]] for rows in (block, clipped)
-        )
-        ratios = cut[given != 0] / given[given != 0]
-        if len(ratios) and (median := np.quantile(ratios, 0.5, method="higher")) > 0:
-            factors[i] = median
-    if (factors == 1).all():
-        return clipped
-    return limits.clip(block.with_values(block.values * np.repeat(factors, block.counts)))
