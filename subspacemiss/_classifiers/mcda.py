@@ -244,7 +244,8 @@ class _Folds:
         self, rows: Rows, training: Training, vertices: Floats, rng: np.random.Generator
     ) -> None:
         labels, clusters = training.labels, find_clusters(training)
-        splits = split(labels, clusters, _FOLDS, _HELD_OUT_ROWS, rng)
+        # A least-squares fit moves a row toward a class in proportion to that class's share.
+        splits = split(labels, clusters, _FOLDS, _HELD_OUT_ROWS, rng, keep_shares=True)
         self.blocks, self._vertices, self._rng = [rows.take(s.held) for s in splits], vertices, rng
         self._is_tall = len(rows) > rows.width
         if not splits:

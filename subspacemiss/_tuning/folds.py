@@ -39,13 +39,18 @@ def stratified_sample(labels: Labels, size: int, rng: np.random.Generator) -> In
 
 
 def split(
-    labels: Labels, clusters: Ints, n_folds: int, enough: int, rng: np.random.Generator
+    labels: Labels,
+    clusters: Ints,
+    n_folds: int,
+    enough: int,
+    rng: np.random.Generator,
+    keep_shares: bool = False,
 ) -> list[Split]:
     """As few of `n_folds` disjoint folds as hold out `enough` clusters.
 
     A cluster, such as a subject's replicates or a row's copies, is named by its first row. It is
     held out whole, or the fit would have seen the rows that judge it; and never if it has all of a
-    class.
+    class. A rare class gives more than its share, unless each fit must `keep_shares`.
     """
     labelled = np.flatnonzero(labels.codes >= 0)
     heads, strata = _strata(labels, clusters, labelled)
@@ -57,7 +62,7 @@ def split(
     least = max(int(_RARE_SHARE * enough / len(labels.classes)), 1)
     strides = np.clip(strata.counts // least, n_folds, stride)[strata.codes[heads]]
     fold_of = np.full(len(clusters), -1, np.int32)
-    fold_of[heads] = np.arange(len(heads)) % strides
+    fold_of[heads] = np.arange(len(heads)) % (strides.min() if keep_shares else strides)
     fold_of = fold_of[clusters]
 
     splits = []

@@ -1,6 +1,5 @@
 """A fitted blend of scores."""
 
-
 import numpy as np
 
 from ..._cached import cached
