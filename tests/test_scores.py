@@ -13,6 +13,7 @@ from subspacemiss._classifiers.gaussian_search import best_units
 from subspacemiss._classifiers.study import Study
 from subspacemiss._data.read import as_table
 from subspacemiss._kernels.rows import gather
+from subspacemiss._tuning.likelihood import discriminant_intercepts
 from subspacemiss._tuning.sample import Sample
 from subspacemiss._tuning.training import Training
 
@@ -79,13 +80,14 @@ def test_the_vertex_score_is_judged_by_regressions_that_never_saw_the_labels(sha
     assert trials
     for trial in trials:
         ridge, expected = trial.setting["ridge"], []
-        for (left_out, held), scorer in zip(sample.splits, trial.scorers, strict=True):
+        for left_out, held in sample.splits:
             others = (np.delete(array, left_out, axis=0) for array in (fills, targets))
             expected.append(naive.ridge_scores(*others, fills[held], ridge))
-            assert_allclose(scorer.scores(rows.take(held)), expected[-1], atol=1e-8)
-        assert_allclose(trial.verdict.scores, np.vstack(expected), atol=1e-8)
+        shift = discriminant_intercepts(np.vstack(expected), sample.holdout.codes)
+        for found in (trial.verdict.scores, study.rescore(trial, study.held_out("raw"))):
+            assert_allclose(found, np.vstack(expected) + shift, atol=1e-8)
         expected = naive.ridge_scores(fills, targets, fills, ridge)
-        assert_allclose(trial.refit().scores(rows), expected, atol=1e-8)
+        assert_allclose(trial.refit().scores(rows), expected + shift, atol=1e-8)
 
 
 def test_the_kernel_score_is_judged_by_regressions_that_never_saw_the_labels():
@@ -103,8 +105,16 @@ def test_the_kernel_score_is_judged_by_regressions_that_never_saw_the_labels():
             @ np.linalg.solve(K[kept][:, kept] + ridge * np.eye(len(kept)), targets[kept])
             for kept, rows in [*folds, (np.arange(50), np.arange(50, 100))]
         )
-        assert_allclose(trial.verdict.scores, np.vstack(held_out), atol=1e-4)
-        assert_allclose(final.scores(gather(X_new)), new, atol=1e-4)
+        shift = discriminant_intercepts(np.vstack(held_out), sample.holdout.codes)
+        assert_allclose(trial.verdict.scores, np.vstack(held_out) + shift, atol=1e-4)
+        assert_allclose(final.scores(gather(X_new)), new + shift, atol=1e-4)
+
+
+def test_the_intercepts_put_the_boundary_midway_between_unequal_classes():
+    codes = np.repeat([0, 1], [90, 10])
+    scores = 0.6 * (np.eye(2)[codes] - [0.9, 0.1])
+    midway = (scores[0] + scores[-1]) / 2 + discriminant_intercepts(scores, codes)
+    assert midway[0] == pytest.approx(midway[1])
 
 
 def neighbours(sizes, adaptation=0.0):

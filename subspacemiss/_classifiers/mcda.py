@@ -1,5 +1,6 @@
 """Wu and Lange's matrix completion discriminant analysis."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,7 +27,7 @@ from .._tuning.calibration import Calibration, calibrate_score
 from .._tuning.clusters import find_clusters
 from .._tuning.folds import split
 from .._tuning.holdout import Holdout, curve
-from .._tuning.likelihood import fit_inverse_temperature, last_as_good
+from .._tuning.likelihood import discriminant_intercepts, fit_inverse_temperature, last_as_good
 from .._tuning.training import Training
 from .._types import Array, Curve, Floats, Seed
 from .._warnings import ConvergenceWarning, warn
@@ -285,29 +286,30 @@ class _Folds:
             moves = self._moves(solutions, self.blocks)
             scores = product(moves, self._vertices.T)
             sizes = self._sizes(scores)
-            path.append((solutions, moves, sizes))
-            verdicts.append(holdout.judge(scores / sizes[self._fitted, np.newaxis]))
+            scores = scores / sizes[self._fitted, np.newaxis]
+            intercepts = discriminant_intercepts(scores, holdout.codes, holdout.weights)
+            path.append((solutions, moves, sizes, intercepts))
+            verdicts.append(holdout.judge(scores + intercepts))
             if len(path) >= 3 and verdicts[-1].loss > (1 - _WORTHWHILE) * verdicts[-2].loss:
                 break
         # On a wide table too large a penalty does more harm, so a near tie goes to the smaller. On
         # a tall one a small penalty fits noise, which shows only once rows come that are denser.
         order = np.arange(len(path))[:: -1 if self._is_tall else 1]
         chosen = order[last_as_good([verdicts[i].losses for i in order])]
-        solutions, moves, sizes = path[chosen]
+        solutions, moves, sizes, intercepts = path[chosen]
 
         def score(blocks: list[Rows]) -> Floats:
-            return (
-                product(self._moves(solutions, blocks), self._vertices.T)
-                / sizes[self._fitted, np.newaxis]
-            )
+            scores = product(self._moves(solutions, blocks), self._vertices.T)
+            return scores / sizes[self._fitted, np.newaxis] + intercepts
 
+        found = calibrate_score(holdout, self.blocks, score, self._rng)
         wanted = self._vertices[holdout.codes] - self._origins
         gain = np.clip(np.sum(moves * wanted) / (np.sum(moves**2) or 1.0), 1, 2)
         return _Tuning(
             penalties[chosen],
             gain,
             1 / (gain * sizes),
-            calibrate_score(holdout, self.blocks, score, self._rng),
+            replace(found, offsets=found.offsets + found.weights * intercepts),
             curve([{"penalty": penalty} for penalty in penalties[: len(path)]], verdicts),
         )
 

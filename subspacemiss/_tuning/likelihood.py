@@ -44,6 +44,21 @@ def last_as_good(losses: list[Floats], errors: float = 1) -> int:
     return int(np.flatnonzero(excess.mean(axis=1) <= errors * standard_error)[-1])
 
 
+def discriminant_intercepts(scores: Floats, codes: Ints, weights: Floats | None = None) -> Floats:
+    """What turns held-out least-squares fits of the centred class indicators into log likelihoods.
+
+    Class c's scores average γ (e_c − π), for the classes' shares π. Linear discriminant analysis
+    then adds γ π, which puts the boundary midway between two classes of unequal size.
+    """
+    indicators = np.eye(scores.shape[1])[codes]
+    shares = np.average(indicators, axis=0, weights=weights)
+    cross, square = (
+        np.average(np.sum(x * (indicators - shares), axis=1), weights=weights)
+        for x in (scores, indicators - shares)
+    )
+    return shares * max(cross / (square or 1.0), 0)
+
+
 def fit_inverse_temperature(
     scores: Floats, codes: Ints, weights: Floats, offset: Floats | float = 0.0
 ) -> float:

@@ -17,6 +17,7 @@ from ..._kernels.densities import manhattan_distances
 from ..._kernels.rows import Rows
 from ..._linalg.products import product
 from ..._record import Record, shaped
+from ..._tuning.likelihood import discriminant_intercepts
 from ..._types import Floats
 from ..gaussian_search import affordable_rank, second_units
 from ..study import RAW, Scorer, Study, Trial, best
@@ -61,16 +62,17 @@ class Embedding(Record, tag="embedding"):
 
 
 class KernelRidge(Scorer, tag="kernel-ridge"):
-    """A row x scores Σ_i weights[i] exp(−‖x − points[i]‖₁ / bandwidth)."""
+    """A row x scores Σ_i weights[i] exp(−‖x − points[i]‖₁ / bandwidth), plus `intercepts`."""
 
     embedding: Embedding
     points: Floats = shaped("points *", "f4")
     weights: Floats = shaped("points classes")
+    intercepts: Floats = shaped("classes")
     bandwidth: float = shaped("", values="positive")
 
     def scores(self, rows: Rows) -> Floats:
         distances = manhattan_distances(self.embedding.apply(rows), self.points)
-        return product(np.exp(distances / -self.bandwidth), self.weights)
+        return product(np.exp(distances / -self.bandwidth), self.weights) + self.intercepts
 
     @property
     def scratch(self) -> int:
@@ -98,8 +100,14 @@ def trials(study: Study) -> list[Trial]:
     targets = np.eye(study.n_classes)[sample.labels.codes]
     targets -= targets.mean(axis=0)
 
-    def scorer(weights: Floats) -> KernelRidge:
-        return KernelRidge(embedding=embedding, points=points, weights=weights, bandwidth=bandwidth)
+    def scorer(weights: Floats, intercepts: Floats) -> KernelRidge:
+        return KernelRidge(
+            embedding=embedding,
+            points=points,
+            weights=weights,
+            intercepts=intercepts,
+            bandwidth=bandwidth,
+        )
 
     found = []
     for ridge in _RIDGES:
@@ -114,10 +122,10 @@ def trials(study: Study) -> list[Trial]:
         scores = [
             product(kernel[held], w) for (_, held), w in zip(sample.splits, folds, strict=True)
         ]
+        shift = discriminant_intercepts(np.vstack(scores), sample.holdout.codes)
+        scorers, scores = [scorer(w, shift) for w in folds], [s + shift for s in scores]
         found.append(
-            study.judge(
-                RAW, list(map(scorer, folds)), partial(scorer, weights), scores, ridge=ridge
-            )
+            study.judge(RAW, scorers, partial(scorer, weights, shift), scores, ridge=ridge)
         )
     # Too few rows could not take its weight away again.
     return [] if study.is_wide and not study.is_promising(best(found)) else found

@@ -5,6 +5,7 @@ fold. And the rows are compared by the inner products of their fills, not by tho
 root, which puts new rows and fitted ones on one scale.
 """
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -17,6 +18,7 @@ from ..._linalg.products import product, transposed_product
 from ..._linalg.subspaces import Subspaces, ridge_coefficients
 from ..._linalg.symmetric import gram_eigh
 from ..._record import shaped
+from ..._tuning.likelihood import discriminant_intercepts
 from ..._types import Floats, Ints
 from ..gaussian_search import best_units
 from ..study import Scorer, Study, Trial
@@ -57,17 +59,21 @@ def trials(study: Study) -> list[Trial]:
     fit = partial(_regress, loadings, spreads, study.n_classes)
     folds = [fit(factors[kept], codes[kept]) for kept in sample.kept]
 
-    def refit(i: int) -> Vertex:
-        return fit(factors, codes)[i]
+    def shifted(model: Vertex, shift: Floats) -> Vertex:
+        return replace(model, intercepts=model.intercepts + shift)
+
+    def refit(i: int, shift: Floats) -> Vertex:
+        return shifted(fit(factors, codes)[i], shift)
 
     found = []
     for i, ridge in enumerate(_RIDGES):
-        scorers = [fold[i] for fold in folds]
         scores = [
-            product(factors[part.held], s.weights) + s.intercepts
-            for part, s in zip(sample.splits, scorers, strict=True)
+            product(factors[part.held], fold[i].weights) + fold[i].intercepts
+            for part, fold in zip(sample.splits, folds, strict=True)
         ]
-        found.append(study.judge(units, scorers, partial(refit, i), scores, ridge=ridge))
+        shift = discriminant_intercepts(np.vstack(scores), sample.holdout.codes)
+        scorers, scores = [shifted(fold[i], shift) for fold in folds], [s + shift for s in scores]
+        found.append(study.judge(units, scorers, partial(refit, i, shift), scores, ridge=ridge))
     return found
 
 
