@@ -137,3 +137,21 @@ def test_bad_groups_are_refused(fit, groups, error, message):
 def test_groups_that_are_the_classes_are_refused(fit):
     with pytest.raises(ValueError, match="no group can be held out"):
         fit(X + 3 * y[:, None], y, groups=y)
+
+
+@pytest.mark.parametrize("fit", naive.PROBABILISTIC_FITS)
+def test_classes_that_lie_within_one_group_keep_their_share(fit):
+    """Two sites share the controls, and each has a disease of its own."""
+    noise, site = np.random.default_rng(0).normal(size=(1200, 6)), np.arange(600) // 300
+    labels = np.where(np.arange(600) % 3 == 0, 1 + site, 0)
+    with pytest.warns(UserWarning, match="class 1 lies within one of the groups"):
+        model = fit(noise[:600], labels, groups=site)
+    P = sm.predict_proba(model, noise[600:])
+    assert np.abs(P.mean(axis=0) - [2 / 3, 1 / 6, 1 / 6]).max() < 0.1
+    assert P.max(axis=1).mean() < 0.75
+
+
+def test_the_error_is_never_far_worse_than_chance_and_counts_a_lone_row():
+    noise, groups = np.random.default_rng(0).normal(size=(200, 10)), np.arange(200) // 25
+    assert 0.4 < sm.fit(noise, groups % 2, groups=groups).error <= 0.7
+    assert sm.fit(noise[:12], np.arange(12) == 0).error >= 1 / 12

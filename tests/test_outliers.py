@@ -118,3 +118,14 @@ def test_a_tuned_fill_is_not_negative_where_the_column_never_was():
     for filled in (sm.impute(found, amounts), found.at(np.arange(200)[:, None], np.arange(12))):
         assert filled[:, 1:].min() >= 0 > filled[:, 0].max() - 50
         assert np.median(filled[:, 0]) < -3
+
+
+@pytest.mark.parametrize("shift", [30, 1000])
+@pytest.mark.parametrize("fit", naive.PROBABILISTIC_FITS)
+def test_far_values_that_mark_a_rare_class_find_it_with_no_warning(fit, shift):
+    labels = (np.arange(3000) % 100 == 0).astype(int)
+    table = np.random.default_rng(0).normal(size=(3000, 3)) + np.outer(labels, [shift, 0, 0])
+    model = fit(table, labels)
+    assert naive.accuracy(model, table, labels) > 0.998
+    # MCDA takes a row without the marker for clearly ordinary, which no far value may outvote.
+    assert sm.predict(model, [[(2 if fit is sm.fit_mcda else 50) * shift, 0, 0]]) == 1

@@ -44,7 +44,9 @@ class Classifier(Result):
     def _decide(self, block: Rows, shift: Floats | float = 0.0) -> Floats:
         """`shift` takes the log prior of the training rows to another."""
         if self.limits and self._has_probabilities:
-            scores = bound_extremes(self._scores_or_prior, block, self.limits)
+            scores = bound_extremes(
+                self._scores_or_prior, block, self.limits, log_prior(self.class_counts)
+            )
         else:
             scores = self._scores_or_prior(block)
         scores[:, self.class_counts == 0] = -np.inf

@@ -13,34 +13,37 @@ from .._kernels.rows import Rows
 from .._types import Floats, Ints
 
 # The constant grows from nothing to this, between so many ranges beyond the column's limits.
-_CONTAMINATION, _NEAR, _FAR = 0.1, 0.5, 2.0
+_CONTAMINATION, _NEAR, _FAR = 0.1, 1.0, 3.0
 
 
-def bound_extremes(scores: Callable[[Rows], Floats], block: Rows, limits: Range) -> Floats:
+def bound_extremes(
+    scores: Callable[[Rows], Floats], block: Rows, limits: Range, log_prior: Floats
+) -> Floats:
     """`scores` of the block, which are log probabilities and take NaN for an unknown cell."""
-    excess = np.abs(block.values - limits.clip(block).values)
-    beyond = np.flatnonzero(excess > 0)
-    is_running = limits.running[block.cols[beyond]]
+    beyond = np.flatnonzero(block.values != limits.clip(block).values)
+    cols, values = block.cols[beyond], block.values[beyond]
+    excess = np.maximum(limits.least[cols] - values, values - limits.most[cols])
+    is_running = limits.running[cols] & (excess > 0)
     if is_running.any():
         block = _unknown_at(block, beyond[is_running])
-    logits, beyond = scores(block), beyond[~is_running]
-    spans = (limits.high - limits.low)[block.cols[beyond]]
-    is_far = (spans > 0) & (excess[beyond] > _NEAR * spans)
-    far, spans = beyond[is_far], spans[is_far]
+    logits, spans = scores(block), limits.most[cols] - limits.least[cols]
+    is_far = ~is_running & (spans > 0) & (excess > _NEAR * spans)
+    far, excess, spans = beyond[is_far], excess[is_far], spans[is_far]
     if not len(far):
         return logits
     rows, which = np.unique(block.indptr.searchsorted(far, "right") - 1, return_inverse=True)
     shares = np.zeros(len(rows))
     np.maximum.at(
-        shares, which, (np.minimum(excess[far], _FAR * spans) / spans - _NEAR) / (_FAR - _NEAR)
+        shares, which, (np.minimum(excess, _FAR * spans) / spans - _NEAR) / (_FAR - _NEAR)
     )
 
     rest = scores(_unknown_at(block, far).take(rows))
     ratios = logits[rows] - rest
     ratios -= ratios.max(axis=1, keepdims=True)
-    logits[rows] = rest + np.log(
-        np.exp(np.maximum(ratios, -700)) + _CONTAMINATION * shares[:, np.newaxis]
-    )
+    # It may outvote the prior, or no marker could ever point to a rare class.
+    rarity = np.exp(np.minimum(log_prior[ratios.argmax(axis=1), np.newaxis] - log_prior, 0))
+    floors = _CONTAMINATION * shares[:, np.newaxis] * rarity
+    logits[rows] = rest + np.log(np.exp(np.maximum(ratios, -700)) + floors)
     return logits
 
 

@@ -12,7 +12,7 @@ from .._columns.statistics import column_statistics, limits_in_memory
 from .._columns.units import tempered_units
 from .._completion.path import Correction
 from .._completion.solver import SOLVER_BYTES_PER_ENTRY, Solver
-from .._data.labels import Labels, as_labels, read_groups
+from .._data.labels import Labels, as_labels
 from .._data.table import RowsTable
 from .._kernels.launch import threads
 from .._kernels.rows import Rows, gather
@@ -28,7 +28,7 @@ from .._tuning.clusters import find_clusters
 from .._tuning.folds import split
 from .._tuning.holdout import Holdout, curve
 from .._tuning.likelihood import discriminant_intercepts, fit_inverse_temperature, last_as_good
-from .._tuning.training import Training
+from .._tuning.training import Training, usable_groups
 from .._types import Array, Curve, Floats, Seed
 from .._warnings import ConvergenceWarning, warn
 from .base import Classifier, common_fields
@@ -153,10 +153,10 @@ def fit_mcda(
     with threads(workers), progress_bar(progress, "fit_mcda"):
         table, schema = read_numbers(X)
         labels = as_labels(y, table)
-        groups = None if groups is None else read_groups(groups, table)
         raw = table.load("fit_mcda", _FOLDS * SOLVER_BYTES_PER_ENTRY, "Use fit, which streams")
         labels = labels.without_empty(raw.counts)
-        limits = limits_in_memory(raw, table.column) if penalty is None else None
+        groups = usable_groups(groups, table, labels)
+        limits = limits_in_memory(raw, table.column, labels.codes) if penalty is None else None
         column_map = tempered_units(column_statistics(RowsTable(raw), limits))
         rows = column_map.apply(raw)
         vertices = simplex(len(labels.classes))[np.argsort(labels.precedence)]

@@ -180,8 +180,11 @@ class Study:
             table, codes = RowsTable(sample.rows), None
         ordered, limits = SortedColumns.of(self.coordinates), None
         if clip:
-            limits = find_limits(table, ordered, codes, expand)
-            limits.warn_of_outliers(lambda j: sample.table.column(self.indicators.columns[j]))
+            limits = find_limits(table, ordered, codes, expand).reviewed(
+                self.coordinates,
+                sample.labels.codes,
+                lambda j: sample.table.column(self.indicators.columns[j]),
+            )
             # A level's code is no quantity, so it has no limits.
             is_number, firsts = self.indicators.level_counts < 0, self.indicators.firsts[:-1]
             ends = (

@@ -60,6 +60,9 @@ class Range(Record, tag="range"):
 
     low: Floats = shaped("features", values="a lower bound")
     high: Floats = shaped("features", values="an upper bound")
+    #: The same, widened to take in the outliers that training saw.
+    least: Floats = shaped("features", values="a lower bound")
+    most: Floats = shaped("features", values="an upper bound")
     #: Row numbers and time stamps. Every later row lies beyond their limits, which says nothing.
     running: Bools = shaped("features", "b")
 
@@ -72,3 +75,5 @@ class Range(Record, tag="range"):
 
     def _check(self) -> None:
         self._map._check()
+        if (self.least > self.low).any() or (self.most < self.high).any():
+            raise ValueError("the widened limits are narrower")

@@ -7,6 +7,7 @@ exponential (Rényi), and the steps further in estimate ξ (Hill).
 
 import numpy as np
 
+from .._kernels.rows import Rows
 from .._types import Bools, Floats, Ints
 from .quantiles import SortedColumns
 
@@ -20,6 +21,8 @@ _THRESHOLD, _SMALL_SAMPLE = 6.0, 24.0
 _PRIOR_INDEX, _PRIOR_VALUES = 0.6, 2.0
 # Repeats of one code are weaker evidence than as many separate values; they count up to this.
 _MOST_REPEATS = 3
+# At which outliers are taken to belong to a class.
+_SIGNIFICANCE = 1e-3
 
 
 def ordinary_range(sample: SortedColumns, least: Floats, most: Floats) -> tuple[Floats, Floats]:
@@ -31,6 +34,17 @@ def ordinary_range(sample: SortedColumns, least: Floats, most: Floats) -> tuple[
     radius = _radius(-np.sort(-np.nan_to_num(distances)), sample.counts)
     values[~(distances <= radius[:, np.newaxis])] = np.nan
     return np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
+
+
+def marks_a_class(outliers: Rows, codes: Ints) -> Bools:
+    """The columns in which some class has far more than its share of the `outliers`."""
+    from scipy.special import bdtrc
+
+    labelled = np.flatnonzero(codes >= 0)
+    sizes = np.bincount(codes[labelled])
+    counts = outliers.take(labelled).counts_by_class(codes[labelled], len(sizes))
+    chances = bdtrc(counts - 1, counts.sum(axis=0), sizes[:, np.newaxis] / len(labelled))
+    return ((counts > 1) & (len(sizes) * chances < _SIGNIFICANCE)).any(axis=0)
 
 
 def _radius(distances: Floats, counts: Ints) -> Floats:

@@ -11,7 +11,7 @@ from .._kernels.rows import Rows
 from .._types import Bools, Floats, Ints
 from .._warnings import OutlierWarning, warn
 from .maps import ColumnMap, Range
-from .outliers import ordinary_range
+from .outliers import marks_a_class, ordinary_range
 from .quantiles import SortedColumns
 
 Transform = Callable[[Rows], Rows]
@@ -44,10 +44,30 @@ class Limits(NamedTuple):
     def range(self, running: Bools | None = None) -> Range:
         running = np.zeros(len(self.low), bool) if running is None else running
         low, high = np.where(running, [self.least, self.most], [self.low, self.high])
-        return Range(low=low, high=high, running=running)
+        least, most = np.minimum(low, self.least), np.maximum(high, self.most)
+        return Range(low=low, high=high, least=least, most=most, running=running)
 
-    def warn_of_outliers(self, name_of: Callable[[int], str]) -> None:
-        clipped = np.flatnonzero((self.least < self.low) | (self.most > self.high))
+    def reviewed(self, rows: Rows, codes: Ints | None, name_of: Callable[[int], str]) -> "Limits":
+        """Warn of the outliers, unless in these `rows` they mark a class.
+
+        Those are no slips. They are clipped a range further out, where they still stand apart.
+        """
+        is_clipped = (self.least < self.low) | (self.most > self.high)
+        if codes is None or not is_clipped.any():
+            self._warn(np.flatnonzero(is_clipped), name_of)
+            return self
+        beyond = (rows.values < self.low.take(rows.cols)) | (
+            rows.values > self.high.take(rows.cols)
+        )
+        is_mark = marks_a_class(rows.keep(beyond), codes)
+        self._warn(np.flatnonzero(is_clipped & ~is_mark), name_of)
+        room = is_mark * (self.high - self.low)
+        low = np.minimum(self.low, np.maximum(self.low - room, self.least))
+        return self._replace(
+            low=low, high=np.maximum(self.high, np.minimum(self.high + room, self.most))
+        )
+
+    def _warn(self, clipped: Ints, name_of: Callable[[int], str]) -> None:
         if len(clipped):
             low, high, least, most = (array[clipped] for array in self)
             worst = int(np.argmax(np.maximum(low - least, most - high) / (high - low)))
@@ -90,11 +110,11 @@ def find_limits(
     return Limits(low - margin * (low == least), high + margin * (high == most), least, most)
 
 
-def limits_in_memory(rows: Rows, name_of: Callable[[int], str]) -> Limits:
-    """The limits of rows that are all at hand, with a warning if any value lies beyond them."""
-    limits = find_limits(RowsTable(rows), SortedColumns.of(rows))
-    limits.warn_of_outliers(name_of)
-    return limits
+def limits_in_memory(
+    rows: Rows, name_of: Callable[[int], str], codes: Ints | None = None
+) -> Limits:
+    """The reviewed limits of rows that are all at hand."""
+    return find_limits(RowsTable(rows), SortedColumns.of(rows)).reviewed(rows, codes, name_of)
 
 
 def column_sums(

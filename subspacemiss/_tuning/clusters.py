@@ -20,13 +20,6 @@ def find_clusters(training: Training) -> Ints:
     table, labels, entries, groups = training
     if groups is not None:
         _, firsts, which = np.unique(groups, return_index=True, return_inverse=True)
-        labelled = labels.codes >= 0
-        pairs = np.unique(which[labelled] * len(labels.classes) + labels.codes[labelled])
-        if len(pairs) == np.count_nonzero(labels.counts) < labelled.sum():
-            raise ValueError(
-                "each class lies within one of the groups, so no group can be held out, and "
-                "nothing tells the classes from their groups; some class needs two groups"
-            )
         return firsts[which]
     itself = np.arange(table.n_rows)
     keys = np.asarray(table.map(Rows.digests, np.empty((), np.uint64)))

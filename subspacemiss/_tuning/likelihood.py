@@ -56,7 +56,8 @@ def discriminant_intercepts(scores: Floats, codes: Ints, weights: Floats | None 
         np.average(np.sum(x * (indicators - shares), axis=1), weights=weights)
         for x in (scores, indicators - shares)
     )
-    return shares * max(cross / (square or 1.0), 0)
+    # A class that was never held out is not handicapped on no evidence.
+    return np.where(shares > 0, shares, shares[shares > 0].mean()) * max(cross / (square or 1.0), 0)
 
 
 def fit_inverse_temperature(

@@ -16,7 +16,7 @@ from .training import Training
 _SAMPLE_ROWS, _SAMPLE_ENTRIES, _LEAST_SAMPLE_ROWS = 10_000, 4_000_000, 200
 _FOLDS, _HELD_OUT_ROWS = 5, 2000
 # A table of so many samples' worth gives one row in so many to validation, if that makes so many.
-_PLENTIFUL, _VALIDATION_STRIDE, _LEAST_VALIDATION = 1.5, 15, 100
+_PLENTIFUL, _VALIDATION_STRIDE, _LEAST_VALIDATION = 1.5, 15, 400
 
 
 class Validation(NamedTuple):
@@ -69,6 +69,6 @@ class Sample:
         labels = self.all_labels
         n_clusters = int(np.count_nonzero(np.bincount(clusters[labels.codes >= 0])))
         enough = min(n_clusters // _VALIDATION_STRIDE, _HELD_OUT_ROWS, self.size)
-        if enough < _LEAST_VALIDATION:
+        if enough < min(_LEAST_VALIDATION, self.size):
             return None
         return next(iter(split(labels, clusters, _FOLDS, enough, self.rng)), None)

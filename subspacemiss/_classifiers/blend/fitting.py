@@ -21,6 +21,10 @@ from .model import Model, Term
 from .scores import SCORES
 from .weights import evidence, fit_weights, floor_for, nested_predictions
 
+# With few rows or groups, holding some out tilts the prior against them. That offsets the sample's
+# luck on average, but no model is really much worse than chance.
+_WORST_BEYOND_CHANCE = 0.2
+
 
 def fit(
     X: Any,
@@ -133,8 +137,11 @@ def _assess(sample: Sample, holdout: Holdout, predicted: Ints) -> tuple[float, I
     labels, c = sample.all_labels, len(holdout.class_counts)
     if not sample.is_judged:
         return np.nan, np.zeros((c, c), np.intp)
-    judged, empty = labels.counts.sum(), labels.empty_counts
+    judged = labels.counts[np.unique(holdout.codes)].sum()
+    # A class of one row is never held out, and is taken to be missed.
     mistakes = judged * np.mean(holdout.weights * (predicted != holdout.codes))
+    mistakes, empty = mistakes + labels.counts.sum() - judged, labels.empty_counts
     mistakes += empty.sum() - empty[labels.precedence[0]]  # They get the largest class.
     confusion = np.bincount(holdout.codes * c + predicted, minlength=c * c).reshape(c, c)
-    return float(mistakes / (judged + empty.sum())), confusion
+    error = mistakes / (labels.counts.sum() + empty.sum())
+    return float(min(error, 1 - 1 / c + _WORST_BEYOND_CHANCE)), confusion

@@ -99,7 +99,9 @@ class RNSCModel(Classifier, tag="rnsc"):
             rows = limits.clip(rows.without_nan())
             return halves(rows) * self._compare(rows)
 
-        return bound_extremes(log_likelihoods, scaled_to_fit(block, limits), limits) / halves(block)
+        return bound_extremes(
+            log_likelihoods, scaled_to_fit(block, limits), limits, np.zeros(len(self.classes))
+        ) / halves(block)
 
     def _compare(self, block: Rows, exact: bool = False) -> Floats:
         test = self._residual_test(block)
@@ -266,8 +268,7 @@ def _fit_tuned(
     ascending = np.sort(held)
     rows = table.take(ascending)
     limits = find_limits(table, SortedColumns.of(rows), labels.codes)
-    limits.warn_of_outliers(table.column)
-    believed = limits.range()
+    believed = limits.reviewed(rows, labels.codes[ascending], table.column).range()
     estimator, rows = estimator._replace(limits=believed), believed.clip(rows)
 
     folds = []
