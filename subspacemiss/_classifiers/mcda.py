@@ -70,6 +70,7 @@ class MCDAModel(Classifier, Scaled, tag="mcda"):
     #: inverse temperature: first new, then fitted.
     digests: Array = shaped("digests", "u")
     inverse_temperatures: Floats = shaped("2")
+    class_scales: Floats = shaped("classes")
     calibration: Calibration
 
     @property
@@ -93,7 +94,7 @@ class MCDAModel(Classifier, Scaled, tag="mcda"):
         positions = self.origin + product(factors, self.vertex_loadings)
         digests = block.digests()
         fitted = self.digests.take(self.digests.searchsorted(digests), mode="clip") == digests
-        scores = product(positions, self.vertices.T)
+        scores = product(positions, self.vertices.T) * self.class_scales
         scores = self.inverse_temperatures[fitted.astype(np.intp), np.newaxis] * scores
         return self.calibration.logits([scores], block.counts)
 
@@ -190,6 +191,7 @@ def fit_mcda(
         vertex_loadings=vertex_loadings,
         digests=np.unique(raw.digests()),
         inverse_temperatures=tuning.inverse_temperatures,
+        class_scales=tuning.class_scales,
         calibration=tuning.calibration,
     )
 
@@ -231,6 +233,7 @@ class _Tuning(NamedTuple):
     penalty: float
     gain: float  # Undoes some of the penalty's shrinkage toward the origin
     inverse_temperatures: Floats
+    class_scales: Floats
     calibration: Calibration
     curve: Curve | None
 
@@ -248,6 +251,8 @@ class _Folds:
         # A least-squares fit moves a row toward a class in proportion to that class's share.
         splits = split(labels, clusters, _FOLDS, _HELD_OUT_ROWS, rng, keep_shares=True)
         self.blocks, self._vertices, self._rng = [rows.take(s.held) for s in splits], vertices, rng
+        # A small class draws a row only a little way. Undoing half of that did best on new rows.
+        self._class_scales = np.sqrt(labels.counts.mean() / np.maximum(labels.counts, 1))
         self._is_tall = len(rows) > rows.width
         if not splits:
             return
@@ -266,7 +271,9 @@ class _Folds:
 
     def untuned(self, penalty: float, inverse_temperatures: Floats) -> _Tuning:
         neutral = Calibration.constant(np.ones(1), np.zeros(len(self._vertices)))
-        return _Tuning(penalty, 1.0, inverse_temperatures, neutral, None)
+        return _Tuning(
+            penalty, 1.0, inverse_temperatures, np.ones(len(self._vertices)), neutral, None
+        )
 
     def calibrate(self, penalty: float) -> _Tuning:
         """The paper's rule, the nearest vertex, with only a temperature added."""
@@ -284,7 +291,7 @@ class _Folds:
         for penalty in penalties:
             solutions = self._solve(penalty)
             moves = self._moves(solutions, self.blocks)
-            scores = product(moves, self._vertices.T)
+            scores = product(moves, self._vertices.T) * self._class_scales
             sizes = self._sizes(scores)
             scores = scores / sizes[self._fitted, np.newaxis]
             intercepts = discriminant_intercepts(scores, holdout.codes, holdout.weights)
@@ -299,7 +306,7 @@ class _Folds:
         solutions, moves, sizes, intercepts = path[chosen]
 
         def score(blocks: list[Rows]) -> Floats:
-            scores = product(self._moves(solutions, blocks), self._vertices.T)
+            scores = product(self._moves(solutions, blocks), self._vertices.T) * self._class_scales
             return scores / sizes[self._fitted, np.newaxis] + intercepts
 
         found = calibrate_score(holdout, self.blocks, score, self._rng)
@@ -309,6 +316,7 @@ class _Folds:
             penalties[chosen],
             gain,
             1 / (gain * sizes),
+            self._class_scales,
             replace(found, offsets=found.offsets + found.weights * intercepts),
             curve([{"penalty": penalty} for penalty in penalties[: len(path)]], verdicts),
         )

@@ -55,7 +55,12 @@ def _from_version_1(kind: str, old: Tree) -> Tree:
         )
     if kind == "MCDAModel":
         calibration = _calibration([1.0], np.zeros(len(counts)))
-        return old | _record("mcda", inverse_temperatures=old["sharpness"], calibration=calibration)
+        return old | _record(
+            "mcda",
+            inverse_temperatures=old["sharpness"],
+            class_scales=np.ones(len(counts)),
+            calibration=calibration,
+        )
     if kind == "Model":
         return old | _blend(old, log_prior)
     raise ValueError(f"{kind!r} is no kind of result")

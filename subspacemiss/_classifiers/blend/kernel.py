@@ -135,7 +135,9 @@ def _embedding(study: Study) -> Embedding:
     """It sees no label, so one serves every fold."""
     units, raw = second_units(study), study.sample.rows
     rows, codes = study.rows(units), np.zeros(len(raw), np.int32)
-    start = first_guess(rows, codes, 1, affordable_rank(study), study.rng)
+    # With more columns than rows, a fitted row would be filled better than a new one. Means do not.
+    rank = affordable_rank(study) if study.width <= len(raw) else 0
+    start = first_guess(rows, codes, 1, rank, study.rng)
     return Embedding(
         indicators=study.indicators,
         column_map=study.maps[units],
