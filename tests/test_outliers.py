@@ -129,3 +129,9 @@ def test_far_values_that_mark_a_rare_class_find_it_with_no_warning(fit, shift):
     assert naive.accuracy(model, table, labels) > 0.998
     # MCDA takes a row without the marker for clearly ordinary, which no far value may outvote.
     assert sm.predict(model, [[(2 if fit is sm.fit_mcda else 50) * shift, 0, 0]]) == 1
+
+
+def test_a_column_seen_only_in_unlabelled_rows_keeps_its_whole_range():
+    table = np.c_[X[:40], np.where(np.arange(40) < 20, np.nan, np.arange(40) % 4)]
+    limits = sm.fit(table, [*y[:20], *20 * [None]]).limits
+    assert limits.low[-1] <= 0 < 3 <= limits.high[-1]

@@ -29,7 +29,8 @@ def ordinary_range(sample: SortedColumns, least: Floats, most: Floats) -> tuple[
     """Each column's least and greatest value but for outliers, given those of the whole table."""
     ends = sample.at(sample.places(np.array([0.0, 1.0])))
     extremes = np.column_stack([least, most])
-    values = np.hstack([sample.values, np.where(extremes != ends, extremes, np.nan)])
+    is_new = (extremes != ends) | (sample.counts[:, np.newaxis] == 0)
+    values = np.hstack([sample.values, np.where(is_new, extremes, np.nan)])
     distances = np.abs(values - sample.medians[:, np.newaxis])
     radius = _radius(-np.sort(-np.nan_to_num(distances)), sample.counts)
     values[~(distances <= radius[:, np.newaxis])] = np.nan
