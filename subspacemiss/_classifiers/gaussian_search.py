@@ -48,6 +48,7 @@ def race_units(study: Study) -> list[str]:
     judged = np.cumsum([len(part.held) for part in sample.splits])
     n_folds = min(int(judged.searchsorted(_RACE_JUDGES)) + 1, len(judged))
     size, rank = max(_RACE_ROWS, 20 * c), min(_RACE_RANK, affordable_rank(study))
+    _require_memory(study, rank)
     folds = [
         by_class(sample.labels, kept[stratified_sample(sample.labels.take(kept), size, study.rng)])
         for kept in sample.kept[:n_folds]
@@ -59,11 +60,8 @@ def race_units(study: Study) -> list[str]:
         pooled: list[Floats] = []
         per_class: list[Floats] = []
         for kept, (_, held) in zip(folds, sample.splits, strict=False):
-            rows, codes, judges = (
-                everything.take(kept),
-                sample.labels.codes[kept],
-                everything.take(held),
-            )
+            rows, judges = everything.take(kept), everything.take(held)
+            codes = sample.labels.codes[kept]
             estimate, prior = first_guess(rows, codes, c, rank, study.rng), Prior(_RIDGES[0])
             for scores in (pooled, per_class):
                 estimate = run_em(RowsTable(rows), codes, by_code, estimate, prior, steps=1)
@@ -90,16 +88,10 @@ def affordable_rank(study: Study) -> int:
 
 def pooled_stage(study: Study, units: str, rank: int) -> Stage:
     """A mean for each class, and loadings that all share."""
-    c, p = study.n_classes, study.width
-    what = f"EM for {c:,} classes of rank {rank} in {p:,} features"
-    require_memory(8 * c * p * (packed_size(rank) + 24 * rank), what, "Lower the rank")
-    guesses = [first_guess(*fold, c, rank, study.rng) for fold in study.shared(fold_rows, units)]
-    return Stage(
-        study,
-        units,
-        guesses,
-        len(guesses) * [Prior(_RIDGES[0])],
-    )
+    _require_memory(study, rank)
+    folds, c = study.shared(fold_rows, units), study.n_classes
+    guesses = [first_guess(*fold, c, rank, study.rng) for fold in folds]
+    return Stage(study, units, guesses, len(guesses) * [Prior(_RIDGES[0])])
 
 
 def search_pooled(study: Study, units: str, rank: int) -> Search:
@@ -128,3 +120,9 @@ def _with_other_inflations(trials: list[Trial], stage: Stage) -> list[Trial]:
         if best(trials) is trials[-1]:
             break
     return trials
+
+
+def _require_memory(study: Study, rank: int) -> None:
+    c, p = study.n_classes, study.width
+    what = f"EM for {c:,} classes of rank {rank} in {p:,} features"
+    require_memory(8 * c * p * (packed_size(rank) + 24 * rank), what, "Lower the rank")

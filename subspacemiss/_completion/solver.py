@@ -126,8 +126,8 @@ class Solver:
                     return n_iter, False
                 continue
             objectives.append(self._now.objective(penalty))
-            reach = 0.0 if sweeping else float(np.square(z.s).sum())
-            if not self._crowded and has_converged(objectives, head_start, reach, tol):
+            squared_norm = 0.0 if sweeping else float(np.square(z.s).sum())
+            if not self._crowded and has_converged(objectives, head_start, squared_norm, tol):
                 return n_iter, True
         return max_iter, False
 
