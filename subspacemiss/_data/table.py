@@ -237,11 +237,12 @@ def float_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return np.dtype(np.float32 if dtype.kind == "f" and dtype.itemsize <= 4 else np.float64)
 
 
-def entry_spans(indptr: Ints, max_rows: int) -> Iterator[tuple[int, int]]:
-    """Cut compressed rows into blocks."""
+def entry_spans(indptr: Ints, max_rows: int, max_entries: int = 0) -> Iterator[tuple[int, int]]:
+    """Cut compressed rows into blocks, of the usual size unless `max_entries` is given."""
+    max_entries = max_entries or BLOCK_CELLS
     start, n_rows = 0, len(indptr) - 1
     while start < n_rows:
-        last_entry = indptr.dtype.type(min(int(indptr[start]) + BLOCK_CELLS, int(indptr[-1])))
+        last_entry = indptr.dtype.type(min(int(indptr[start]) + max_entries, int(indptr[-1])))
         fitting = int(indptr.searchsorted(last_entry, "right")) - 1
         stop = min(max(fitting, start + 1), start + max_rows)
         yield start, stop

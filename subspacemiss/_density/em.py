@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._data.table import entry_spans
 from .._kernels.rows import Rows, offsets
 from .._linalg.products import add_product, zeros
 from .._linalg.subspaces import Subspaces, packed_size, solve_packed
@@ -31,6 +32,7 @@ _LARGEST_PARAMETER_SHARE = 0.7
 _LEAST_NOISE = 1e-6
 # A responsibility counts if it is at least this share of its row's largest.
 _NEGLIGIBLE = 0.1
+_COPIED_ENTRIES = 2**19
 
 
 class Prior(NamedTuple):
@@ -127,6 +129,16 @@ class EStep:
         self._spaces: Subspaces | None = None
 
     def __call__(self, block: Rows, responsibilities: Rows, totals: Statistics) -> None:
+        # A row is copied for each of its components, so the block is taken in parts.
+        copied = offsets(block.counts * responsibilities.counts)
+        for span in (
+            entry_spans(copied, len(block), _COPIED_ENTRIES)
+            if copied[-1] > len(block.cols)
+            else [(0, len(block))]
+        ):
+            self._add(block.span(*span), responsibilities.span(*span), totals)
+
+    def _add(self, block: Rows, responsibilities: Rows, totals: Statistics) -> None:
         model, (c, p) = self.model, self.model.means.shape
         self._spaces = self._spaces or model.subspaces(self._ridges)
         if (responsibilities.counts != 1).any():

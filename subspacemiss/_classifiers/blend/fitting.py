@@ -73,7 +73,8 @@ def fit(
         chosen, weights = _weigh({name: best(t) for name, t in tried.items()}, sample.holdout)
         chosen = {name: study.finished(trial) for name, trial in chosen.items()}
         families = [[trial.verdict for trial in trials] for trials in tried.values()]
-        holdout, blocks = study.final_judges()
+        (holdout, blocks), units = study.final_judges(), best_units(study)
+        study.close()
         if sample.validation:  # More rows have changed what each score is worth.
             families = [[trial.verdict] for trial in chosen.values()]
             chosen, weights = _weigh(chosen, holdout)
@@ -101,8 +102,6 @@ def fit(
     every_trial = [
         t._replace(setting={"score": name} | t.setting) for name in tried for t in tried[name]
     ]
-    units = best_units(study)
-    study.close()
     return Model(
         **common_fields(schema, sample.all_labels),
         validation=study.curve(every_trial),

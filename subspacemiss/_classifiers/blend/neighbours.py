@@ -19,7 +19,7 @@ from ..study import Scorer, Study, Trial, best
 from .gaussians import per_class
 
 # The neighbours are held densely, in at most this many cells.
-_CELLS = 4_000_000
+_CELLS = 2_000_000
 _BANDWIDTHS = (1.0, 0.25, 0.05, 0.01)
 
 
