@@ -135,3 +135,8 @@ def test_a_column_seen_only_in_unlabelled_rows_keeps_its_whole_range():
     table = np.c_[X[:40], np.where(np.arange(40) < 20, np.nan, np.arange(40) % 4)]
     limits = sm.fit(table, [*y[:20], *20 * [None]]).limits
     assert limits.low[-1] <= 0 < 3 <= limits.high[-1]
+
+
+def test_a_border_pixel_with_a_few_faint_values_keeps_its_bright_ones():
+    column = np.append(np.zeros(600), [1, 1, 2, 255, 255, 255])
+    assert limits_in_memory(gather(column[:, None]), str).high >= 255

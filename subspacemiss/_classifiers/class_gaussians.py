@@ -19,8 +19,6 @@ from .._tuning.likelihood import log_sum_exp
 from .._types import Array, Bools, Floats, Ints
 from .study import Scorer, Study, Trial
 
-# Of EM, in one stage. More gained nothing on held-out rows.
-_STEPS = 2
 #: The likeliest noise is too small for classifying, so it is multiplied by this unless tuned.
 INFLATION = 2.0
 # A class that has never observed a column is taken to lack it if so many sightings were due.
@@ -60,7 +58,7 @@ class Stage:
         self.study, self.units, self._priors, self._assign = study, units, priors, assign
         folds = zip(study.shared(fold_rows, units), starts, priors, strict=True)
         self.estimates = [
-            run_em(RowsTable(rows), codes, assign, start, prior, _STEPS)
+            run_em(RowsTable(rows), codes, assign, start, prior, study.em_steps)
             for (rows, codes), start, prior in folds
         ]
 
@@ -71,7 +69,7 @@ class Stage:
         start, prior = self.estimates[0], self._priors[0]
         if sample.is_everything:
             rows, codes = in_class_order(study, self.units, np.arange(len(sample.rows)))
-            return run_em(RowsTable(rows), codes, assign, start, prior, _STEPS)
+            return run_em(RowsTable(rows), codes, assign, start, prior, study.em_steps)
         convert = study.converter(self.units)
         return run_em(
             sample.table,
@@ -79,7 +77,7 @@ class Stage:
             lambda estimate, block, codes: assign(estimate, convert(block), codes),
             start,
             prior,
-            _STEPS,
+            study.em_steps,
         )
 
     def judge(self, inflation: float = INFLATION, rank: int | None = None, **more: Any) -> Trial:

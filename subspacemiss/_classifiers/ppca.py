@@ -100,7 +100,14 @@ def fit_ppca(
     with threads(workers), progress_bar(progress, "fit_ppca"):
         table, schema = read_numbers(X)
         sample = Sample(Training.read(table, y, groups), generator)
-        study = Study(sample, schema.level_counts, use_unlabelled=False, ranks=False, clip=not rank)
+        study = Study(
+            sample,
+            schema.level_counts,
+            use_unlabelled=False,
+            ranks=False,
+            clip=not rank,
+            em_steps=4,
+        )
         most = max(min(study.width, len(sample.rows)) - 1, 1)
         size = min(rank, most) if rank else affordable_rank(study)
         trials, stage = search_per_class(study, size)

@@ -69,8 +69,17 @@ class Study:
     """The options say whether the units learn from unlabelled rows, may be ranks, and clip."""
 
     def __init__(
-        self, sample: Sample, level_counts: Ints, *, use_unlabelled: bool, ranks: bool, clip: bool
+        self,
+        sample: Sample,
+        level_counts: Ints,
+        *,
+        use_unlabelled: bool,
+        ranks: bool,
+        clip: bool,
+        em_steps: int = 2,
     ) -> None:
+        #: In one stage. A blend gains nothing from more than two, and a lone Gaussian does.
+        self.em_steps = em_steps
         self.sample, self.rng, self.n_classes = sample, sample.rng, len(sample.labels.classes)
         self.indicators = Indicators.of_common_levels(sample.rows, level_counts)
         self.width = len(self.indicators.columns)

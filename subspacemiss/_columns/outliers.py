@@ -12,7 +12,7 @@ from .._types import Bools, Floats, Ints
 from .quantiles import SortedColumns
 
 # Outliers are at least so many times as far from the median as the rest.
-_LEAST_RATIO = 2.5
+_LEAST_RATIO, _HUGE_RATIO = 2.5, 500.0
 # They are at most this share of a column, and take few values: so many, or such a share.
 _LARGEST_SHARE, _FEW_VALUES, _FEW_SHARE = 0.25, 3, 0.01
 # The exponential must exceed this; by more, the fewer distinct values there are to estimate ξ from.
@@ -74,6 +74,9 @@ def _radius(distances: Floats, counts: Ints) -> Floats:
     threshold = np.maximum(index, _PRIOR_INDEX / np.sqrt(variety)) * (
         _THRESHOLD + _SMALL_SAMPLE / variety
     )
-    found = is_few & (step > threshold)
+    # A border pixel's handful of values say nothing of its tail, short of a huge step.
+    is_blind = (positive - cuts < 8) & (positive < _LARGEST_SHARE * counts[columns])
+    is_huge = distances[which, cuts - 1] > _HUGE_RATIO * distances[which, cuts]
+    found = is_few & (step > threshold) & (is_huge | ~is_blind)
     np.minimum.at(radius, columns[found], distances[which, cuts][found])
     return radius
