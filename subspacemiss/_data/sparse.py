@@ -52,8 +52,7 @@ class SparseTable(Table):
             plain(self._X.data[entries], np.float64),
             self.n_features,
         )
-        stored_nan = np.isnan(rows.values)
-        return rows.keep(~stored_nan) if stored_nan.any() else rows
+        return rows.without_nan()
 
 
 def _canonical(X: Any) -> Any:
